@@ -1,0 +1,89 @@
+"""How a package offers a configurable tool."""
+
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Generic, Protocol, TypeVar
+
+import attrs
+
+from ._parameters import Settings
+from ._tool import Tool
+
+T = TypeVar("T")
+
+
+@attrs.frozen
+class Check:
+    """One finding for `toolcall doctor`. When it is not `ok`, `detail` says what to do."""
+
+    name: str
+    ok: bool
+    detail: str
+
+
+class Project:
+    """What the tools of one toolbox share. The SPI gives none of it a meaning."""
+
+    def __init__(
+        self,
+        values: Mapping[str, Any] | None = None,
+        settings: Mapping[str, Any] | None = None,
+        tools: Collection[str] = (),
+    ) -> None:
+        self._values = values or {}
+        self._settings = settings or {}
+        self._parsed: dict[type, Any] = {}
+        self.tools = frozenset(tools)
+        """The names of the tools that were asked for."""
+
+    def __getitem__(self, cls: type[T]) -> T:
+        """Parse the keys of the `project` table that this attrs class declares."""
+        if cls not in self._parsed:
+            parser = Settings(cls, "project")
+            known = parser.schema["properties"]
+            self._parsed[cls] = parser.parse({k: v for k, v in self._values.items() if k in known})
+        return self._parsed[cls]  # type: ignore[no-any-return]
+
+    def settings(self, name: str) -> Any:
+        """Return another tool's parsed settings, or None if it is not configured."""
+        return self._settings.get(name)
+
+
+class ToolFactory(Protocol):
+    """What an entry point of the group `toolcall.tools` refers to. `Factory` implements it."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def settings(self) -> type:
+        """The attrs class of the tool's own settings."""
+
+    @property
+    def project_settings(self) -> Sequence[type]:
+        """The attrs classes that it reads from the `project` table."""
+
+    def create(self, settings: Any, project: Project, /) -> Tool:
+        """Build the tool, or raise `ToolConfigurationError`."""
+
+    def for_project(self, root: Path, /) -> Mapping[str, Any]:
+        """Return the settings that suit a project folder."""
+
+    def is_available(self, settings: Any, /) -> bool:
+        """Whether `Toolbox.for_project` should include the tool. This must be quick."""
+
+    def diagnose(self, settings: Any, project: Project, /) -> Iterable[Check]:
+        """Look at whatever the tool needs from the machine."""
+
+
+@attrs.frozen
+class Factory(Generic[T]):
+    """A `ToolFactory` made of plain functions."""
+
+    name: str
+    settings: type[T]
+    create: Callable[[T, Project], Tool]
+    for_project: Callable[[Path], Mapping[str, Any]] = lambda root: {}
+    project_settings: Sequence[type] = ()
+    is_available: Callable[[T], bool] = lambda settings: True
+    diagnose: Callable[[T, Project], Iterable[Check]] = lambda settings, project: ()

@@ -1,0 +1,152 @@
+"""From the operator's configuration to tools."""
+
+import os
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from . import _hints
+from ._discovery import loaders
+from ._errors import ToolConfigurationError
+from ._explain import quote, suggest, type_name
+from ._factory import Check, Project, ToolFactory
+from ._parameters import Settings
+from ._tool import Tool
+
+Config = Mapping[str, Mapping[str, Any]]
+
+# A host such as the CLI sets these without knowing whether any installed tool reads them.
+_HOST_KEYS = ("confine", "protected_paths")
+
+
+class Setup:
+    """The factories and parsed settings of one toolbox.
+
+    With a `root`, every installed tool is a candidate. One that fails although the operator
+    said nothing about it is recorded in `broken`, and the rest go on.
+    """
+
+    def __init__(
+        self,
+        config: Config,
+        factories: Iterable[ToolFactory] | None,
+        root: str | os.PathLike[str] | None = None,
+        only: Collection[str] | None = None,
+    ) -> None:
+        self._tables = _tables(config)
+        self._shared = self._tables.pop("project", {})
+        self._loaders = loaders(factories)
+        self._named = dict.fromkeys([*(only or ()), *self._tables])
+        self._check_names()
+        folder = None if root is None else _folder(root)
+
+        self.broken: dict[str, str] = {}
+        self.factories: dict[str, ToolFactory] = {}
+        self.settings: dict[str, Any] = {}
+        self._wanted = []
+        discover = folder is not None and only is None
+        for name in self._loaders if discover else self._named:
+            with self._guard(name, strict=name in self._named):
+                factory = self._loaders[name]()
+                defaults = {} if folder is None else factory.for_project(folder)
+                values = {**defaults, **self._tables.get(name, {})}
+                settings = Settings[Any](factory.settings, name).parse(values)
+                if factory.is_available(settings) if discover else only is None or name in only:
+                    self._wanted.append(name)
+                self.factories[name], self.settings[name] = factory, settings
+        self.project = Project(self._shared, self.settings, self._wanted)
+        self._check_project()
+
+    def tools(self) -> list[Tool]:
+        built = []
+        with ExitStack() as undo:
+            for name in self._wanted:
+                factory = self.factories[name]
+                configured = name in self._named or bool(_keys(factory) & self._shared.keys())
+                with self._guard(name, strict=configured):
+                    built.append(factory.create(self.settings[name], self.project))
+                    undo.callback(built[-1].close)
+            undo.pop_all()
+        return built
+
+    def checks(self) -> list[Check]:
+        found: list[Check] = []
+        for name, factory in self.factories.items():
+            with self._guard(name, strict=False):
+                found += factory.diagnose(self.settings[name], self.project)
+        found += [Check(name, False, reason) for name, reason in self.broken.items()]
+        return [*dict.fromkeys(found)]
+
+    @contextmanager
+    def _guard(self, name: str, *, strict: bool) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            message = str(error) if name in str(error) else f"{name}: {error}"
+            if strict:
+                raise ToolConfigurationError(message) from error
+            self.broken[name] = message
+
+    def _check_names(self) -> None:
+        for name in self._named:
+            if name not in self._loaders:
+                raise ToolConfigurationError(
+                    f"No tool named {quote(name)} is installed."
+                    f"{suggest(str(name), ['project', *self._loaders])}"
+                    f" Installed: {', '.join(self._loaders) or 'none'}."
+                )
+
+    def _check_project(self) -> None:
+        factories = [*self.factories.values()]
+        known = set(_HOST_KEYS).union(*map(_keys, factories))
+        if self._shared.keys() - known:
+            # The key may belong to an installed tool that this toolbox does not use.
+            for load in self._loaders.values():
+                with suppress(ToolConfigurationError):
+                    factories.append(load())
+            known.update(*map(_keys, factories))
+        for key in self._shared:
+            if key not in known:
+                hint = suggest(str(key), known) or f" Allowed: {', '.join(sorted(known))}."
+                raise ToolConfigurationError(f"project has no setting {quote(key)}.{hint}")
+        if self._shared:
+            for factory in factories:
+                for cls in factory.project_settings:
+                    self.project[cls]
+
+
+def diagnose(
+    root: str | os.PathLike[str],
+    config: Config | None = None,
+    *,
+    factories: Iterable[ToolFactory] | None = None,
+) -> list[Check]:
+    """Ask every installed tool what it needs from this machine, and what it found."""
+    setup = Setup({} if config is None else config, factories, root)
+    for built in setup.tools():
+        built.close()
+    return setup.checks()
+
+
+def _keys(factory: ToolFactory) -> set[str]:
+    return {field.alias for cls in factory.project_settings for field, _ in _hints.fields(cls)}
+
+
+def _tables(config: object) -> dict[str, Mapping[str, Any]]:
+    if not isinstance(config, Mapping):
+        raise ToolConfigurationError(f"The configuration must be a table, got {type_name(config)}.")
+    for name, table in config.items():
+        if not isinstance(table, Mapping):
+            raise ToolConfigurationError(
+                f"{quote(name)} must be a table of settings, got {type_name(table)}. "
+                'A setting belongs under "project" or under the name of a tool.'
+            )
+    return dict(config)
+
+
+def _folder(root: str | os.PathLike[str]) -> Path:
+    # Not resolved: tools mask both spellings of a symlinked root.
+    if not os.path.isdir(folder := os.path.expanduser(root)):
+        raise ToolConfigurationError(f"The project root {quote(folder)} is not a directory.")
+    return Path(folder).absolute()

@@ -1,0 +1,56 @@
+"""The threads behind `acall`."""
+
+import asyncio
+import concurrent.futures
+import contextvars
+import threading
+from collections.abc import Callable
+from typing import TypeVar
+
+from ._context import Context
+from ._errors import ToolExecutionError
+
+T = TypeVar("T")
+
+# Most calls wait on a program, so asyncio's default of a few threads would stall quick ones.
+MAX_THREADS = 64
+# How long a cancelled tool may take to clean up before its caller moves on.
+GRACE_SECONDS = 10
+
+
+class Workers:
+    def __init__(self) -> None:
+        self._pool = concurrent.futures.ThreadPoolExecutor(MAX_THREADS, "toolcall")
+        self._running: dict[concurrent.futures.Future[object], Context] = {}
+        self._lock = threading.Lock()
+
+    async def run(self, work: Callable[[], T], context: Context) -> T:
+        with self._lock:
+            try:
+                job = self._pool.submit(contextvars.copy_context().run, work)
+            except RuntimeError as error:
+                context.cancel()  # The pool may have queued the work before it failed.
+                raise ToolExecutionError(f"The call could not start: {error}") from error
+            self._running[job] = context  # type: ignore[index]
+        job.add_done_callback(self._running.pop)  # type: ignore[arg-type]
+        try:
+            return await asyncio.wrap_future(job)
+        except asyncio.CancelledError:
+            context.cancel()
+            if not job.done():
+                ended = asyncio.wrap_future(job)
+                try:
+                    await asyncio.wait([ended], timeout=GRACE_SECONDS)
+                finally:
+                    # Whatever it raises now is the answer to being cancelled, not news.
+                    if not ended.cancel() and not ended.cancelled():
+                        ended.exception()
+            raise
+
+    def close(self) -> None:
+        with self._lock:
+            self._pool.shutdown(wait=False)
+            running = self._running.copy()
+        for context in running.values():
+            context.cancel()
+        concurrent.futures.wait(running, GRACE_SECONDS)
