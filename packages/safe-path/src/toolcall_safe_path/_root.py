@@ -1,0 +1,336 @@
+"""A folder, and the operations that cannot leave it."""
+
+import contextlib
+import errno
+import functools
+import itertools
+import os
+import stat
+from collections.abc import Callable, Generator, Iterable, Iterator
+from pathlib import Path
+from typing import BinaryIO, Literal
+
+from . import _changes
+from ._checks import Checks, require_file
+from ._errors import InvalidPathError, TooLargeError
+from ._lock import lock_of
+from ._policy import PathPolicy
+from ._resolve import MAX_DEPTH, Folder, Location, Resolver, join, os_error, walk
+from ._rules import Protected, Rules
+from ._system import LIST, READ, linkless_opener
+
+StrPath = str | os.PathLike[str]
+WriteMode = Literal["create_new", "overwrite", "append"]
+CHUNK = 1 << 20
+_DEFAULT_POLICY = PathPolicy()
+_NO_RULES = PathPolicy(allow_secret_paths=(".",), allow_protected_paths=(".",))
+
+
+class Root:
+    """Reads and changes files beneath one folder, under a policy.
+
+    A path is relative to the root, or absolute and inside it. Links work while they stay
+    inside. Refusals are `PathError`s and the rest is the system's own `OSError`; neither
+    names a path of the host. A root holds nothing open and is safe to share among threads.
+
+    `check` is the caller's own rule. It gets the relative path of each file that an operation
+    touches, under each of its names, and refuses by raising.
+    """
+
+    def __init__(
+        self,
+        path: StrPath,
+        policy: PathPolicy = _DEFAULT_POLICY,
+        *,
+        check: Callable[[str], None] | None = None,
+    ) -> None:
+        self.given = Path(os.path.abspath(path))
+        self.path = Path(os.path.realpath(path))
+        self.policy = policy
+        if not os.path.isdir(self.path):
+            raise InvalidPathError("The root is not an existing folder.")
+        self._prefix = os.fsencode(os.path.join(self.path, ""))
+        self._resolver = Resolver(str(self.path), str(self.given))
+        self._rules = Rules(str(self.path), self._resolver, policy)
+        self._checks = Checks(self._rules, check)
+
+    def __repr__(self) -> str:
+        return f"Root({str(self.given)!r})"
+
+    @functools.cached_property
+    def trusted(self) -> "Root":
+        """The same root with no secret or protected paths, for the host's own code."""
+        twin = Root(self.path, _NO_RULES)
+        twin.given, twin._resolver = self.given, self._resolver
+        return twin
+
+    def _locate(self, path: StrPath, *, follow: bool = True) -> Location:
+        return self._resolver.locate(os.fspath(path), follow=follow)
+
+    # Asking
+
+    def relative(self, path: StrPath, *, follow: bool = True) -> str:
+        """Return where the path leads, from the root, which is ".". It need not exist."""
+        with self._locate(path, follow=follow) as at:
+            return at.path
+
+    def resolve(self, path: StrPath) -> Path:
+        """Return an absolute path without links, for a program. It need not exist.
+
+        It is true when it is made. Unlike the operations, it cannot stop a later swap.
+        """
+        return self.path / self.relative(path)
+
+    def stat(self, path: StrPath, *, follow: bool = True) -> os.stat_result | None:
+        """Return the status, or None if nothing is there."""
+        try:
+            with self._locate(path, follow=follow) as at:
+                return at.find()
+        except NotADirectoryError:
+            return None
+
+    def read_link(self, path: StrPath) -> str:
+        with self._locate(path, follow=False) as at:
+            at.stat()
+            return os.readlink(at.name, dir_fd=at.fd)
+
+    def is_secret(self, path: StrPath) -> bool:
+        """Tell whether the path, or what it leads to, has a secret's name."""
+        with self._locate(path, follow=False) as at:
+            if self._rules.is_secret(at.path):
+                return True
+        with self._locate(path) as at:
+            return any(map(self._rules.is_secret, [*at.aliases, at.path]))
+
+    def is_protected(self, path: StrPath) -> bool:
+        """Tell whether the path, or what it leads to, is or lies in a protected path."""
+        with self._locate(path, follow=False) as at:
+            if at.path in self._rules.protection(at.path):
+                return True
+        with self._locate(path) as at:
+            return at.path in self._rules.protection(at.path)
+
+    def protected(self) -> Protected:
+        """List the protected paths. Only folders that changed since last time are read again."""
+        return self._rules.protected()
+
+    def secret_files(self) -> list[str]:
+        """List the secret files outside dependency folders. Read them through `trusted`."""
+        return self._rules.survey()[1]
+
+    # Reading
+
+    def open(self, path: StrPath) -> BinaryIO:
+        """Open a regular file for reading."""
+        return open(self._open(os.fspath(path))[0], "rb")
+
+    def read(self, path: StrPath, max_bytes: int | None = None) -> bytes:
+        """Return a regular file's bytes, or raise `TooLargeError` if there are too many."""
+        fd, size = self._open(os.fspath(path))
+        try:
+            data = b""
+            while max_bytes is None or size <= max_bytes:
+                data += (chunk := os.read(fd, size + 1 - len(data)))
+                if len(data) == size or not chunk:
+                    return data
+                size = max(len(data), os.fstat(fd).st_size)  # it changed as we read
+            raise TooLargeError(f"The file has {size} bytes, and the limit is {max_bytes}.")
+        finally:
+            os.close(fd)
+
+    def _open(self, path: str) -> tuple[int, int]:
+        # A path in normal form that crosses no link is its own resolution: one system call.
+        fd = -1
+        if encoded := _in_normal_form(path):
+            fd = linkless_opener()(self._prefix + encoded)
+        if fd >= 0:
+            names = [path]
+        else:
+            with self._locate(path) as at:
+                names = [*at.aliases, at.path]
+                require_file(at.stat(), at.path)
+                fd = at.open(READ)
+        try:
+            found = os.fstat(fd)
+            self._checks.read(names, found, self._rules.secret_inodes)
+        except BaseException:
+            os.close(fd)
+            raise
+        return fd, found.st_size
+
+    def walk(self, path: StrPath = ".") -> Generator[Folder, None, None]:
+        """Yield a folder and all beneath it, sorted by name, never through a link."""
+        with self._locate(path) as at:
+            yield from walk(at)
+
+    def opener(self) -> Callable[[Folder, str], tuple[int, int]]:
+        """Return a function that opens a file met on a walk, under the same rules as `open`.
+
+        It gives a descriptor, which the caller closes, and the size. Use one for each walk.
+        """
+        secret_inodes = functools.cache(self._rules.secret_inodes)
+
+        def open_in(folder: Folder, name: str) -> tuple[int, int]:
+            if "/" in name:
+                raise InvalidPathError("A name in a folder holds no slash.")
+            fd = os.open(name, READ, dir_fd=folder.fd)
+            try:
+                found = os.fstat(fd)
+                self._checks.read([join(folder.path, name)], found, secret_inodes)
+            except BaseException:
+                os.close(fd)
+                raise
+            return fd, found.st_size
+
+        return open_in
+
+    # Changing
+
+    def lock(
+        self, timeout: float = 30, cancelled: Callable[[], bool] | None = None
+    ) -> contextlib.AbstractContextManager[None]:
+        """Hold the root's change lock. Each change takes it, and a thread may take it again."""
+        return lock_of(self.path).hold(timeout, cancelled, self._clear_temporary)
+
+    def _clear_temporary(self, path: str) -> None:
+        with contextlib.suppress(OSError), self._locate(path, follow=False) as at:
+            if at.name.startswith(_changes.TEMPORARY_PREFIX) and at.find():
+                os.unlink(at.name, dir_fd=at.fd)
+
+    def write(
+        self,
+        path: StrPath,
+        data: bytes | Iterable[bytes],
+        mode: WriteMode = "overwrite",
+        *,
+        parents: bool = False,
+        permissions: int | None = None,
+        sync: bool = True,
+        dry_run: bool = False,
+    ) -> None:
+        """Write a file whole or not at all. One that exists keeps its permissions and owner.
+
+        Here and below, `dry_run` makes every check and changes nothing.
+        """
+        if mode not in ("create_new", "overwrite", "append"):
+            raise ValueError(f"unknown mode {mode!r}")
+        with self.lock(), self._locate(path) as at, contextlib.ExitStack() as stack:
+            old = self._checks.write(at, mode)
+            _require_parents(at, parents)
+            if dry_run:
+                return
+            chunks = [data] if isinstance(data, bytes) else data
+            if old and mode == "append":
+                source = stack.enter_context(open(at.open(READ), "rb"))
+                chunks = itertools.chain(chunks_of(source), chunks)
+            stack.enter_context(self._parents_made(at))
+            note = lock_of(self.path).note_temporary
+            _changes.put(at, chunks, old, permissions, note, sync=sync)
+
+    def make_folder(self, path: StrPath, permissions: int | None = None) -> None:
+        """Make a folder and its parents unless they exist, and set its permissions if given."""
+        with self.lock(), self._locate(path) as at:
+            self._rules.protection(at.path).refuse(at.path)
+            at.make_parents()
+            with contextlib.suppress(FileExistsError):
+                os.mkdir(at.name, 0o777 if permissions is None else 0o700, dir_fd=at.fd)
+            fd = at.open(LIST)
+            try:
+                if permissions is not None:
+                    os.fchmod(fd, permissions)
+            finally:
+                os.close(fd)
+
+    def make_link(self, path: StrPath, target: str) -> None:
+        """Make a symbolic link. Its target is checked when it is followed, not now."""
+        with self.lock(), self._locate(path, follow=False) as at:
+            self._checks.arrival(self._rules.protection(at.path), at.path, stat.S_IFLNK)
+            at.make_parents()
+            os.symlink(target, at.name, dir_fd=at.fd)
+
+    def check_new(self, entries: Iterable[tuple[str, int]]) -> None:
+        """Refuse unless all may be created: resolved paths with `st_mode`s, a tree's top first."""
+        protection = None
+        for path, mode in entries:
+            protection = protection or self._rules.protection(path)
+            self._checks.arrival(protection, path, mode)
+
+    def delete(self, path: StrPath, *, dry_run: bool = False) -> None:
+        """Delete a file, or a link itself."""
+        with self.lock(), self._locate(path, follow=False) as at:
+            self._checks.delete(at)
+            if not dry_run:
+                os.unlink(at.name, dir_fd=at.fd)
+
+    def delete_folder(
+        self, path: StrPath, *, recursive: bool = True, dry_run: bool = False
+    ) -> None:
+        """Delete a folder, after checking all that is in it. Links are never followed."""
+        with self.lock(), self._locate(path, follow=False) as at:
+            self._checks.delete_folder(at, recursive=recursive)
+            if dry_run:
+                return
+            if recursive:
+                _changes.remove_tree(at)
+            else:
+                os.rmdir(at.name, dir_fd=at.fd)
+
+    def move(
+        self, source: StrPath, destination: StrPath, *, parents: bool = False, dry_run: bool = False
+    ) -> None:
+        """Move a file, a link itself or a folder. Nothing is ever replaced."""
+        with (
+            self.lock(),
+            self._locate(source, follow=False) as old,
+            self._locate(destination, follow=False) as new,
+        ):
+            self._checks.move(old, new)
+            _require_parents(new, parents)
+            if not dry_run:
+                with self._parents_made(new):
+                    _changes.move(old.fd, old.name, new.fd, new.name)
+
+    def move_aside(self, path: StrPath) -> str:
+        """Rename what a program planted so that nothing runs it, and return its new path.
+
+        This applies no rule and takes no lock.
+        """
+        with self._locate(path, follow=False) as at:
+            at.stat()
+            name = f"{at.name}.blocked-{os.urandom(4).hex()}"
+            _changes.move(at.fd, at.name, at.fd, name)
+            return "/".join([*at.folders, name])
+
+    @contextlib.contextmanager
+    def _parents_made(self, at: Location) -> Iterator[None]:
+        """Make the missing folders, and take them away again if the change fails."""
+        existing = len(at.folders)
+        try:
+            at.make_parents()
+            yield
+        except BaseException:
+            for depth in range(len(at.folders), existing, -1):
+                made = "/".join(at.folders[:depth])
+                with contextlib.suppress(OSError), self._locate(made, follow=False) as folder:
+                    folder.stat()
+                    os.rmdir(folder.name, dir_fd=folder.fd)
+            raise
+
+
+def chunks_of(file: BinaryIO) -> Iterator[bytes]:
+    return iter(functools.partial(file.read, CHUNK), b"")
+
+
+def _require_parents(at: Location, may_make: bool) -> None:
+    if at.missing and not may_make:
+        raise os_error(errno.ENOENT, "/".join([*at.folders, at.missing[0]]))
+
+
+def _in_normal_form(path: str) -> bytes | None:
+    fenced = f"/{path}/"
+    if "//" in fenced or "/./" in fenced or "/../" in fenced or "\0" in path:
+        return None
+    try:
+        return os.fsencode(path) if path.count("/") < MAX_DEPTH else None
+    except UnicodeEncodeError:
+        return None
