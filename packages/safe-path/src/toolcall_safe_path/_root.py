@@ -17,6 +17,7 @@ from ._lock import lock_of
 from ._policy import PathPolicy
 from ._resolve import MAX_DEPTH, Folder, Location, Resolver, join, os_error, walk
 from ._rules import Protected, Rules
+from ._state import key_of
 from ._system import LIST, READ, linkless_opener
 
 StrPath = str | os.PathLike[str]
@@ -56,6 +57,11 @@ class Root:
 
     def __repr__(self) -> str:
         return f"Root({str(self.given)!r})"
+
+    @property
+    def key(self) -> str:
+        """A file name that stands for this root, for what is kept about it elsewhere."""
+        return key_of(self.path)
 
     @functools.cached_property
     def trusted(self) -> "Root":

@@ -21,7 +21,7 @@ import attrs
 from ._errors import StateError, TooLargeError
 from ._resolve import join
 from ._root import Root, chunks_of
-from ._state import key_of, state_error, state_folder
+from ._state import state_error, state_folder
 
 FORMAT = 1
 _NAME = re.compile(r"(\d{20})-(\d+)")
@@ -170,7 +170,7 @@ class Snapshots:
             yield Snapshot(self.root, home, tuple(header["paths"]), header["note"])
 
     def _store(self) -> Path:
-        return state_folder("snapshots", self.purpose, key_of(self.root.path))
+        return state_folder("snapshots", self.purpose, self.root.key)
 
     def _oldest(self) -> float:
         return time.time_ns() - self.max_age_days * 86400e9
