@@ -49,8 +49,9 @@ class Setup:
         for name in self._loaders if discover else self._named:
             with self._guard(name, strict=name in self._named):
                 factory = self._loaders[name]()
-                defaults = {} if folder is None else factory.for_project(folder)
-                values = {**defaults, **self._tables.get(name, {})}
+                values = self._tables.get(name, {})
+                if folder is not None:
+                    values = _adjust(factory.for_project(folder), values, folder)
                 settings = Settings[Any](factory.settings, name).parse(values)
                 if factory.is_available(settings) if discover else only is None or name in only:
                     self._wanted.append(name)
@@ -127,6 +128,15 @@ def diagnose(
     for built in setup.tools():
         built.close()
     return setup.checks()
+
+
+def _adjust(defaults: Mapping[str, Any], own: Mapping[str, Any], root: Path) -> dict[str, Any]:
+    values = {**defaults, **own}
+    for key, value in own.items():
+        # A folder that replaces the root is relative to it, wherever the process was started.
+        if value and isinstance(value, str | Path) and defaults.get(key) in (root, str(root)):
+            values[key] = root / os.path.expanduser(value)
+    return values
 
 
 def _keys(factory: ToolFactory) -> set[str]:
