@@ -1,0 +1,5 @@
+"""The `toolcall` command and its MCP server."""
+
+from ._commands import main
+
+__all__ = ["main"]

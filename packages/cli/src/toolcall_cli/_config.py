@@ -1,0 +1,40 @@
+"""The operator's configuration file."""
+
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from toolcall_spi import ToolConfigurationError
+
+MAX_BYTES = 1024 * 1024
+
+
+def load_config(path: Path | None, *, confine: bool) -> dict[str, Any]:
+    """Return the configuration for `Toolbox.for_project`."""
+    config = {} if path is None else _read(path)
+    project = config.setdefault("project", {})
+    # A value of the wrong type is left for the toolbox to report.
+    if isinstance(project, dict):
+        if not confine:
+            project["confine"] = False
+        if path is not None and isinstance(
+            paths := project.setdefault("protected_paths", []), list
+        ):
+            # A model that could edit this file could lift every rule at the next start.
+            paths += dict.fromkeys([str(path.absolute()), str(path.resolve())])
+    return config
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_BYTES + 1)
+        if len(data) > MAX_BYTES:
+            raise ToolConfigurationError(f"{path} is larger than {MAX_BYTES:,} bytes.")
+        return tomllib.loads(data.decode("utf-8-sig"))
+    except UnicodeDecodeError as error:
+        raise ToolConfigurationError(f"{path} is not UTF-8. Save it as UTF-8.") from error
+    except (ValueError, RecursionError) as error:
+        raise ToolConfigurationError(f"{path} is not valid TOML: {error}") from error
+    except OSError as error:
+        raise ToolConfigurationError(f"Cannot read {path}: {error.strerror}.") from error

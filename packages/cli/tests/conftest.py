@@ -1,0 +1,69 @@
+import pytest
+
+from testing.distribution import install
+
+PLUGIN = '''
+    import time
+    from pathlib import Path
+
+    import attrs
+    from toolcall_spi import Check, Factory, ToolExecutionError, tool
+
+    @attrs.frozen
+    class Settings:
+        base: Path
+        greeting: str = "hello"
+
+    @attrs.frozen
+    class Shared:
+        confine: bool = True
+        protected_paths: tuple[str, ...] = ()
+
+    @attrs.define
+    class Text:
+        text: str = ""
+
+    def create_echo(settings, project):
+        @tool(read_only=True, tags=["demo"])
+        def echo(args: Text):
+            """Repeat a text. Changes nothing."""
+            if args.text == "fail":
+                raise OSError("It broke.")
+            if args.text == "bytes":
+                return {"text": b""}
+            shared = attrs.asdict(project[Shared])
+            return {"text": args.text, "greeting": settings.greeting} | shared
+        return echo
+
+    def create_wait(settings, project):
+        @tool(close=(settings.base / "closed").touch)
+        def wait(args: Text, context):
+            """Wait for a file named go."""
+            context.progress("one")
+            context.progress("two")
+            (settings.base / "started").touch()
+            while not (settings.base / "go").exists():
+                if context.cancelled():
+                    (settings.base / "cancelled").touch()
+                    raise ToolExecutionError("Cancelled.")
+                time.sleep(0.01)
+            return {"done": True}
+        return wait
+
+    echo = Factory(
+        "echo", Settings, create_echo, lambda root: {"base": root}, [Shared],
+        diagnose=lambda settings, project: [Check("parrot", False, "Buy one.")],
+    )
+    wait = attrs.evolve(echo, name="wait", create=create_wait)
+'''
+
+
+@pytest.fixture(autouse=True)
+def root(tmp_path, monkeypatch):
+    """An empty project as the current folder, with the tools `echo` and `wait` installed."""
+    install(tmp_path / "site", "demo_plugin", PLUGIN, echo="echo", wait="wait")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site"))
+    monkeypatch.delenv("TOOLCALL_TOKEN", raising=False)
+    (root := tmp_path / "project").mkdir()
+    monkeypatch.chdir(root)
+    return root
