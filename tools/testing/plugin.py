@@ -19,6 +19,7 @@ def missing(reason):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "needs(*programs): programs that must be on PATH")
+    config.addinivalue_line("markers", "faults: runs longer with TOOLCALL_FAULT_ROUNDS")
 
 
 def pytest_runtest_setup(item):

@@ -1,0 +1,1 @@
+"""Tag, build and try out packages. The nox sessions call this."""

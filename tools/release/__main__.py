@@ -1,0 +1,39 @@
+import argparse
+import sys
+from importlib.metadata import distributions
+
+from . import building, tagging
+from .workspace import ReleaseError, find, packages
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="release")
+    commands = parser.add_subparsers(dest="command", required=True)
+    command = commands.add_parser("tag")
+    command.add_argument("package", help="a folder of packages/")
+    command.add_argument("version")
+    command.add_argument("--dry-run", action="store_true", help="check, and change nothing")
+    command = commands.add_parser("build")
+    command.add_argument("packages", nargs="*", help="folders of packages/")
+    command.add_argument("--test", action="store_true", help="also run each package's tests")
+    commands.add_parser("build-tag").add_argument("tag")
+    commands.add_parser("pins", help="print the installed versions of the direct dependencies")
+    options = parser.parse_args()
+
+    if options.command == "tag":
+        tagging.tag(find(options.package), options.version, dry_run=options.dry_run)
+    elif options.command == "build":
+        building.build([*map(find, options.packages)], test=options.test)
+    elif options.command == "build-tag":
+        building.build_tag(options.tag)
+    else:
+        direct = {name for package in packages() for name in package.requirements()}
+        for found in distributions():
+            if found.name in direct and not found.name.startswith("toolcall"):
+                print(f"{found.name}=={found.version}")
+
+
+try:
+    main()
+except ReleaseError as error:
+    sys.exit(str(error))
