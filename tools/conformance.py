@@ -38,12 +38,15 @@ SCENARIOS = {
     "2025-11-25": ["server-initialize", "server-session-lifecycle", "ping", *BOTH],
     "2026-07-28": ["server-stateless", "caching", "http-header-validation", *BOTH],
 }
-# These checks of server-stateless need a tool that samples, elicits or logs. Ours never do.
+# These checks need prompts, resources, or a tool that samples, elicits or logs. We have none.
 NOT_APPLICABLE = {
     "ServerRejectsUndeclaredCapability",
     "MissingCapabilityHttp400",
     "HttpServerNoIndependentRequestsOnStream",
     "ServerNoLogWithoutLogLevel",
+    "PromptsListCachingHints",
+    "ResourcesListCachingHints",
+    "ResourcesTemplatesListCachingHints",
 }
 
 
@@ -89,15 +92,18 @@ def main(folder):
     (project / "a.txt").write_text("hello")
     subprocess.run(["npm", "install", "--silent", "--prefix", folder, *CHECKERS], check=True)
     env = os.environ | {"PATH": f"{folder}/node_modules/.bin:{os.environ['PATH']}"}
+    # Keeps the Inspector away from the contributor's settings and keychain.
+    env |= {"HOME": str(folder / "home"), "DBUS_SESSION_BUS_ADDRESS": f"unix:path={folder}/no-bus"}
     failed = []
 
     def check(name, command, holds=lambda output: True):
         done = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True)
         refused = {*re.findall(r"(?m)^  - (\w+): ", done.stdout.partition("Failed Checks")[2])}
-        if (done.returncode and refused != NOT_APPLICABLE) or not holds(done.stdout):
+        excused = bool(refused) and refused <= NOT_APPLICABLE
+        if (done.returncode and not excused) or not holds(done.stdout):
             failed.append(name)
             print(done.stdout, done.stderr)
-        print("FAILED" if name in failed else "passed", name)
+        print("FAILED" if name in failed else "passed", name, *(f"(not {n})" for n in refused))
 
     fixtures = [test_simple_text, test_error_handling, test_tool_with_progress]
     with Toolbox.for_project(project, tools=fixtures) as box:
