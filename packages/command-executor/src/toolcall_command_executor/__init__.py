@@ -1,0 +1,40 @@
+"""Run a program in a sandbox, with time limits and clean, redacted output."""
+
+from ._command import Command, Outcome, Output
+from ._environment import find_program
+from ._errors import (
+    CommandError,
+    InvalidCommandError,
+    ProgramNotFoundError,
+    SandboxUnavailableError,
+)
+from ._executor import Executor
+from ._guard import Guard
+from ._policy import SandboxPolicy
+from ._process import Process
+from ._redactor import MASK, Redactor
+from ._sandboxes import SandboxStatus, check_sandboxes, diagnose
+from ._secrets import is_secret_key
+from ._text import shorten
+
+__all__ = [
+    "MASK",
+    "Command",
+    "CommandError",
+    "Executor",
+    "Guard",
+    "InvalidCommandError",
+    "Outcome",
+    "Output",
+    "Process",
+    "ProgramNotFoundError",
+    "Redactor",
+    "SandboxPolicy",
+    "SandboxStatus",
+    "SandboxUnavailableError",
+    "check_sandboxes",
+    "diagnose",
+    "find_program",
+    "is_secret_key",
+    "shorten",
+]

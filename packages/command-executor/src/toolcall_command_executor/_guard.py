@@ -1,0 +1,113 @@
+"""Undo what a sandbox cannot prevent: a protected path that did not exist before."""
+
+import contextlib
+import os
+import stat
+from collections.abc import Iterator
+from pathlib import Path
+
+from toolcall_safe_path import Root, fold
+
+_ALLOW = "The operator can allow it with the project setting allow_protected_paths."
+
+
+class Guard:
+    """Notes a project's protected paths now, so that `finish` can tell which ones are new.
+
+    Attributes:
+        paths: The protected paths that exist, absolute. Keep them read-only meanwhile.
+    """
+
+    def __init__(self, root: Root) -> None:
+        self._root = root
+        before = root.protected()
+        self.paths = before.existing
+        self._absent = before.absent
+        self._links = {link: _target(link) for link in before.links}
+        self._parents = {path: _identity(path.parent) for path in self.paths}
+        self._known = {_identity(path) for path in self.paths} - {None}
+
+    def finish(self) -> tuple[str, ...]:
+        """Move each new protected path aside. Return a sentence for the model about each."""
+        if not self._root.path.is_dir():
+            return ("The project folder no longer exists.",)
+        notes = [self._move_aside(path) for path in self._planted()]
+        for link, target in self._links.items():
+            if target and _target(link) != target:
+                notes.append(self._restore(link, target))
+        try:
+            notes += map(self._move_aside, self._new_repositories())
+        except OSError as error:
+            notes.append(f"The project could not be checked for a new .git: {error.strerror}.")
+        return tuple(notes)
+
+    def _planted(self) -> Iterator[Path]:
+        for path in (*self._absent, *self.paths, *self._links):
+            on_the_way = [p for p in reversed(path.parents) if self._root.path in p.parents]
+            if link := next((p for p in on_the_way if os.path.islink(p)), None):
+                yield link  # it would lead the host to some other folder's content
+            elif path not in self._links and os.path.lexists(path) and self._is_new(path):
+                yield path
+
+    def _is_new(self, path: Path) -> bool:
+        if path not in self._parents:
+            return True
+        # A read-only path goes along when its folder is renamed, which frees its name. In the
+        # same folder as before, only the user can have replaced it.
+        return _identity(path.parent) != self._parents[path] and not self._is_known(path)
+
+    def _new_repositories(self) -> Iterator[Path]:
+        # Only `.git` itself is moved: a planted one can declare any folder to be its hooks.
+        now = self._root.protected()
+        todo = [path for path in (*now.existing, *now.links) if path not in self._links]
+        while todo:
+            path = todo.pop()
+            if path in self._parents or self._is_known(path):
+                continue
+            if fold(path.name) in (".git", "git~1"):
+                if path.is_symlink() or self._root.is_protected(path):
+                    yield path
+            elif not path.is_symlink() and path.name not in ("node_modules", "vendor"):
+                with contextlib.suppress(NotADirectoryError, FileNotFoundError, PermissionError):
+                    todo += path.iterdir()
+
+    def _is_known(self, path: Path) -> bool:
+        return _identity(path) in self._known
+
+    def _move_aside(self, path: Path) -> str:
+        name = path.relative_to(self._root.path)
+        try:
+            try:
+                moved = self._root.move_aside(name)
+            except PermissionError:
+                # The program may have closed the folder behind it.
+                folder = self._root.resolve(name.parent)
+                folder.chmod(folder.stat().st_mode | stat.S_IRWXU)
+                moved = self._root.move_aside(name)
+        except OSError as error:
+            return (
+                f"The command created the protected path {name}, and it could not be moved aside "
+                f"({error.strerror or error}). Tell the user to remove it before anything runs it."
+            )
+        return f"{name} is protected, so the new one was moved aside to {moved}. {_ALLOW}"
+
+    def _restore(self, link: Path, target: str) -> str:
+        name = link.relative_to(self._root.path)
+        note = self._move_aside(link) if os.path.lexists(link) else f"{name} is protected."
+        try:
+            os.symlink(target, self._root.resolve(name.parent) / name.name)
+        except OSError as error:
+            return f"{note} Its link could not be put back: {error.strerror or error}."
+        return f"{note} The link that stood there was put back."
+
+
+def _identity(path: Path) -> tuple[int, int] | None:
+    try:
+        found = os.lstat(path)
+    except OSError:
+        return None
+    return found.st_dev, found.st_ino
+
+
+def _target(link: Path) -> str | None:
+    return os.readlink(link) if os.path.islink(link) else None

@@ -1,0 +1,330 @@
+"""A running program: its output, its limits and its end."""
+
+import atexit
+import contextlib
+import math
+import os
+import select
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator
+from typing import Self
+
+from ._capture import Capture
+from ._command import Command, Ending, Outcome, Output
+from ._errors import CommandError
+from ._launch import Launch, Spawn, Tree
+from ._redactor import Redactor
+from ._text import clean
+
+_GRACE = 2.0  # seconds between TERM and KILL
+_TICK = 0.05  # how often a waiting caller is asked whether it is cancelled
+_PROGRESS = 0.25  # seconds between two progress lines
+_SILENCE = 1.0  # seconds without output before it may be a prompt
+
+_running: set["Process"] = set()
+os.register_at_fork(after_in_child=_running.clear)
+
+
+@atexit.register
+def _stop_all() -> None:
+    for process in list(_running):
+        with contextlib.suppress(CommandError):
+            process.stop()
+
+
+class Process:
+    """A program from `Executor.start`. Any thread may use it; `with` stops it at the end.
+
+    It runs until it ends, is stopped or reaches a limit, and never outlives the host process.
+    """
+
+    def __init__(
+        self,
+        command: Command,
+        launch: Launch,
+        spawn: Spawn,
+        *,
+        sandbox: str | None,
+        redactor: Callable[[], Redactor],
+        finish: Callable[[], Iterable[str]],
+    ) -> None:
+        self._command = command
+        self._sandbox = sandbox
+        self._current_redactor = redactor
+        self._finish = finish
+        self._captures = (
+            Capture(command.max_output, command.compact, raw=command.raw_stdout),
+            Capture(command.max_output, command.compact),
+        )
+        self._lock = threading.Lock()  # for the captures and the fields below
+        self._read_to = [0, 0]
+        self._line_starts = [0, 0]
+        self._heard = 0.0
+        self._wake: int | None = None
+        self._ending: Ending | None = None
+        self._result: Outcome | BaseException | None = None
+        self._started, self._over = threading.Event(), threading.Event()
+        # One thread starts the program and stays until its end. Linux ties "die with the parent"
+        # to the thread that forked, and the caller's thread may be a pool's that soon goes away.
+        thread = threading.Thread(target=self._live, args=(launch, spawn), daemon=True)
+        try:
+            thread.start()
+        except RuntimeError as error:
+            raise CommandError(f"Could not start the program: {error}.") from error
+        try:
+            self._started.wait()
+        except BaseException:
+            self._end("cancelled")
+            raise
+        if isinstance(self._result, BaseException):
+            raise self._result
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+    @property
+    def running(self) -> bool:
+        """False once `wait` would return at once."""
+        return not self._over.is_set()
+
+    def read(self) -> Output:
+        """Return the output since the last read, within `max_output`. It never waits.
+
+        An unfinished line is shown as it stands, and again when it has grown.
+        """
+        redactor, texts = self._current_redactor(), ["", ""]
+        with self._lock:
+            finished = not self.running
+            for index, capture in enumerate(self._captures):
+                start = self._line_starts[index]
+                held_back = finished and start < capture.size
+                if capture.size > self._read_to[index] or held_back:
+                    texts[index] = capture.text(start, redactor, finished=finished)[0]
+                    self._read_to[index] = capture.size
+                    end = capture.size if finished else capture.line_start(start)
+                    self._line_starts[index] = end
+        return Output(*texts)
+
+    def wait_for(
+        self,
+        text: str,
+        *,
+        timeout: float | None = None,
+        cancelled: Callable[[], bool] | None = None,
+    ) -> bool:
+        """Wait until output that `read` has not yet returned contains `text`, in any letter case.
+
+        Return False if the program ends, time is up or the wait is cancelled. It is not stopped.
+        """
+        deadline = time.monotonic() + _seconds(timeout)
+        starts, sizes = list(self._line_starts), [0, 0]
+        while True:
+            finished = not self.running
+            for index, capture in enumerate(self._captures):
+                if capture.size == sizes[index] and not finished:
+                    continue
+                # Masked text is searched, or this would be a way to guess a secret.
+                redactor = self._current_redactor()
+                with self._lock:
+                    head, _, tail = capture.masked(starts[index], redactor, finished=finished)
+                    starts[index], sizes[index] = capture.line_start(starts[index]), capture.size
+                compact = self._command.compact or str
+                if text.casefold() in f"{compact(head)}\n{compact(tail)}".casefold():
+                    return True
+            if finished or time.monotonic() >= deadline or (cancelled and cancelled()):
+                return False
+            self._over.wait(_TICK / 2)
+
+    def wait(
+        self,
+        *,
+        cancelled: Callable[[], bool] | None = None,
+        progress: Callable[[str], object] | None = None,
+    ) -> Outcome:
+        """Wait for the end. The outcome has the whole run's output, whether read or not.
+
+        Both callables are called in this thread. `progress` gets the latest line, masked, at most
+        four times a second. If either raises, the program is stopped first.
+        """
+        due, sizes, starts = 0.0, [0, 0], [0, 0]
+        try:
+            while not self._over.wait(_TICK):
+                if cancelled and cancelled():
+                    self._end("cancelled")
+                elif progress and time.monotonic() >= due and (line := self._latest(sizes, starts)):
+                    progress(line)
+                    due = time.monotonic() + _PROGRESS
+        except BaseException:
+            self._end("cancelled")
+            self._over.wait()
+            raise
+        if isinstance(self._result, BaseException):
+            raise self._result
+        assert self._result
+        return self._result
+
+    def stop(self) -> Outcome:
+        """End the program and all that it started, if it still runs, and return the outcome."""
+        self._end("stopped")
+        return self.wait()
+
+    def _latest(self, sizes: list[int], starts: list[int]) -> str:
+        """Return the last line of a stream that has grown, and note how far it has."""
+        for index in (1,) if self._command.raw_stdout else (0, 1):
+            capture = self._captures[index]
+            if capture.size > sizes[index]:
+                redactor = self._current_redactor()
+                with self._lock:
+                    head, _, tail = capture.masked(starts[index], redactor, finished=False)
+                    starts[index], sizes[index] = capture.line_start(starts[index]), capture.size
+                if text := (tail or head).rstrip():
+                    return text.rpartition("\n")[2].strip()[:200]
+        return ""
+
+    def _end(self, ending: Ending) -> None:
+        with self._lock:
+            if self._ending is None:
+                self._ending = ending
+                if self._wake is not None:
+                    os.write(self._wake, b"!")
+
+    def _live(self, launch: Launch, spawn: Spawn) -> None:
+        _running.add(self)
+        try:
+            with contextlib.ExitStack() as stack:
+                code = self._run(launch, spawn, stack)
+            notes = self._finish()
+            redactor = self._current_redactor()
+            out, err = (capture.text(0, redactor, finished=True) for capture in self._captures)
+            self._result = Outcome(
+                stdout=out[0],
+                stderr=err[0],
+                exit_code=code,
+                ending=self._ending or "exited",
+                truncated=out[1],
+                notes=tuple(map(redactor.redact, notes)),
+                sandbox=self._sandbox,
+            )
+        except OSError as error:
+            name = os.path.basename(self._command.argv[0])
+            self._result = CommandError(f"Could not run {name}: {error.strerror or error}.")
+            self._result.__cause__ = error
+        except BaseException as error:  # raised again in the caller's thread
+            self._result = error
+        finally:
+            _running.discard(self)
+            self._over.set()
+            self._started.set()
+
+    def _run(self, launch: Launch, spawn: Spawn, stack: contextlib.ExitStack) -> int:
+        woken, wake = _pipe(stack, stack)
+        with contextlib.ExitStack() as theirs:
+            feeding = stack.enter_context(contextlib.ExitStack())
+            stdin, feed = _pipe(theirs, feeding)
+            (out, stdout), (err, stderr) = _pipe(stack, theirs), _pipe(stack, theirs)
+            os.set_blocking(feed, False)
+            # What fits is there from the start, for programs that read it without waiting.
+            unfed = _feed(feed, memoryview(self._command.stdin.encode(errors="replace")), feeding)
+            tree = spawn(launch, (stdin, stdout, stderr), stack)
+        pipes = dict(zip((out, err), self._captures, strict=True))
+        with self._lock:
+            self._wake = wake
+        self._started.set()
+        try:
+            poll = select.poll()
+            for fd in (*pipes, woken, tree.fileno()):
+                poll.register(fd, select.POLLIN)
+            if unfed:
+                poll.register(feed, select.POLLOUT)
+            for fd in self._events(poll, tree):
+                if fd in pipes:
+                    more = bool(self._take(fd, pipes[fd]))
+                elif unfed and fd == feed:  # once closed, its number may be another's
+                    more = bool(unfed := _feed(feed, unfed, feeding))
+                elif fd != woken and tree.ended():
+                    break
+                else:
+                    more = fd != woken
+                if not more:
+                    poll.unregister(fd)
+        except BaseException:
+            tree.kill()
+            raise
+        finally:
+            with self._lock:
+                self._ending = self._ending or "exited"  # so nothing writes to `wake` any more
+            code = tree.wait()
+        # Take what is in the pipes, without waiting for whatever may still hold them open.
+        for fd, capture in pipes.items():
+            os.set_blocking(fd, False)
+            with contextlib.suppress(BlockingIOError):
+                for _ in range(64):
+                    if not self._take(fd, capture):
+                        break
+        return code
+
+    def _events(self, poll: "select.poll", tree: Tree) -> Iterator[int]:
+        """Yield descriptors as they become ready, and enforce the limits meanwhile."""
+        idle = _seconds(self._command.idle_timeout)
+        self._heard = time.monotonic()
+        hard_at, examined = self._heard + _seconds(self._command.timeout), 0.0
+        while not self._ending:
+            watching = self._command.stop_on and examined != self._heard
+            prompt_at = self._heard + _SILENCE if watching else math.inf
+            wait = min(hard_at, self._heard + idle, prompt_at) - time.monotonic()
+            ready = poll.poll(min(max(wait, 0), 3600) * 1000)
+            yield from (fd for fd, _ in ready)
+            now = time.monotonic()
+            if now >= hard_at:
+                self._end("timeout")
+            elif not ready and now >= prompt_at:
+                examined = self._heard
+                if self._is_prompting():
+                    self._end("matched")
+            elif not ready and now >= self._heard + idle:
+                self._end("idle")
+        tree.terminate()
+        while True:
+            kill_at = time.monotonic() + _GRACE
+            while (wait := kill_at - time.monotonic()) > 0:
+                yield from (fd for fd, _ in poll.poll(wait * 1000))
+            tree.kill()
+
+    def _take(self, fd: int, capture: Capture) -> int:
+        with self._lock:
+            count = capture.fill(fd)
+        if count:
+            self._heard = time.monotonic()
+        return count
+
+    def _is_prompting(self) -> bool:
+        assert self._command.stop_on
+        ends = (capture.since(max(0, capture.size - 1024)) for capture in self._captures)
+        return any(self._command.stop_on.search(clean(head + tail)) for head, _, tail in ends)
+
+
+def _pipe(reader: contextlib.ExitStack, writer: contextlib.ExitStack) -> tuple[int, int]:
+    """Make a pipe, and give each end to the stack that is to close it."""
+    ends = os.pipe()
+    reader.callback(os.close, ends[0])
+    writer.callback(os.close, ends[1])
+    return ends
+
+
+def _feed(fd: int, data: memoryview, closer: contextlib.ExitStack) -> memoryview:
+    """Write what the pipe takes, close it after the last byte, and return the rest."""
+    try:
+        data = data[os.write(fd, data) :]
+    except BrokenPipeError:
+        data = data[:0]
+    if not data:
+        closer.close()
+    return data
+
+
+def _seconds(limit: float | None) -> float:
+    return math.inf if limit is None else limit

@@ -1,0 +1,64 @@
+"""Turn what a program wrote for a terminal into text for a reader."""
+
+import re
+
+# Going back to the first column starts a new frame, as a carriage return does.
+_FIRST_COLUMN = re.compile(r"\x1b\[[01]?G")
+_ESCAPE = re.compile(r"\x1b(?:\[[0-?]*+[ -/]*+[@-~]|\][^\x07\x1b\n]*+(?:\x07|\x1b\\)|[ -/]*+[0-~])")
+_CONTROL = dict.fromkeys({*range(0x20), 0x7F} - {*b"\b\t\n\r"})
+
+
+def clean(data: bytes) -> str:
+    """Decode, drop colour codes, and keep only the last frame of each redrawn line."""
+    text = data.decode("utf-8", "replace")
+    if "\x1b" in text:
+        text = _ESCAPE.sub("", _FIRST_COLUMN.sub("\r", text))
+    text = text.translate(_CONTROL)
+    if "\r" in text or "\b" in text:
+        text = "\n".join(map(_last_frame, text.split("\n")))
+    return text
+
+
+def _last_frame(line: str) -> str:
+    frame = next((frame for frame in reversed(line.split("\r")) if frame.strip()), "")
+    if "\b" not in frame:
+        return frame
+    shown: list[str] = []
+    for character in frame:
+        if character != "\b":
+            shown.append(character)
+        elif shown:
+            shown.pop()
+    return "".join(shown)
+
+
+def shorten(text: str, limit: int) -> str:
+    """Keep the start and the end of `text` within `limit` characters, and say what is left out.
+
+    Mask before shortening. The notice itself is kept even where the limit has no room for it.
+    """
+    return text if len(text) <= limit else join(text, None, 0, limit)
+
+
+def join(head: str, tail: str | None, dropped: int, limit: int) -> str:
+    """Fit two texts, with `dropped` bytes between them, into the limit. No tail: cut the head."""
+    room = max(0, limit - len(_notice(dropped + 4 * (len(head) + len(tail or "")))))
+    rest = head if tail is None else tail
+    # Errors come last, so the end gets the larger share.
+    first = head[: max(room // 3, room - len(rest))]
+    last = rest[max(0, len(rest) - (room - len(first))) :]
+    # Prefer whole lines, unless that costs much of the space.
+    if len(first) < len(head) and (end := first.rfind("\n")) >= len(first) // 2:
+        first = first[: end + 1]
+    if len(last) < len(rest) and 0 <= (start := last.find("\n")) < len(last) // 2:
+        last = last[start + 1 :]
+    dropped += _size(head) + _size(tail or "") - _size(first) - _size(last)
+    return first.removesuffix("\n") + _notice(dropped) + last
+
+
+def _size(text: str) -> int:
+    return len(text.encode("utf-8", "replace"))
+
+
+def _notice(size: int) -> str:
+    return f"\n[... {size:,} bytes omitted; ask for less output to see them ...]\n"
