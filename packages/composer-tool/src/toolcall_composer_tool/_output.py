@@ -1,0 +1,111 @@
+"""Read what Composer printed: drop the noise, and say what to do about a failure."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from ._settings import ComposerSettings
+
+# Symfony Console breaks an error at the terminal's width, even inside a word or a secret. Test
+# runners draw lines across the whole width, so scripts get an ordinary one.
+COLUMNS = 4000
+SCRIPT_COLUMNS = 160
+
+_QUESTION = (
+    r"(?:[\[(]y(?:es)?[/,]no?\b[^\n]{0,30}|\[(?:yes|no)\]\??|press (?:any key|enter|return)"
+    r"[^\n]{0,30}|\b(?:password|passphrase|username)\b[^\n:]{0,20}(?: for [^\n]{1,200})?:)"
+)
+# A question on an unfinished line, or the same one asked over and over of a closed input.
+PROMPT = re.compile(rf"(?im){_QUESTION} ?\Z|^(?=.*{_QUESTION})(.+\n)(?>(?:.*\n){{0,3}}?\1){{7}}")
+
+_BOX = re.compile(
+    r"^(?:\n(?P<origin>In \S+ line \d+:)\n|\n)(?P<edge> {5,})\n(?P<body>(?:  .*\n)+?)(?P=edge)\n\n",
+    re.MULTILINE,
+)
+_USAGE = re.compile(
+    r"^[a-z-]+ \[-[^\n]*\]( \[--\][^\n]*)?\n\n?\Z|^(diagnose|clear-cache)\n\n\Z", re.M
+)
+_NOISE = re.compile(
+    r"^(?:  - Downloading \S+ \(.*\)|\d+ packages? you are using (?:is|are) looking for funding\."
+    r"|Use the `composer fund` command.*|Loading composer repositories with package information"
+    r"|Composer could not detect the root package .*|\d+ package suggestions? w.* added.*)\n",
+    re.MULTILINE,
+)
+_WROTE = re.compile(
+    r"^(?:.*composer\.json has been (?:updated|created)|\w+ failed, (?:reverting|deleting) .*)\n",
+    re.MULTILINE,
+)
+_LOCKING = re.compile(r"^  - Locking (\S+ \(.*?\))\n", re.MULTILINE)
+_INSTALLING = re.compile(r"^  - Installing (\S+ \(.*?\))", re.MULTILINE)
+_PLUGIN = re.compile(r"([\w.-]{1,200}/[\w.-]{1,200}) contains a Composer plugin which is blocked")
+_PLUGIN_ADVICE = re.compile(r'^You can run "composer config --no-plugins allow-plugins.*\n', re.M)
+_AUTHENTICATION = re.compile(
+    r"HTTP[/\d.]* 40[13]|Could not authenticate against|interactive console to authenticate"
+)
+
+
+def tidy(text: str, columns: int) -> str:
+    """Take errors out of their boxes, and drop the usage line and what is said twice."""
+    if _BOX.search(text):
+        # The place in Composer's own source helps nobody. That in a script's PHP code does.
+        keep_origin = "terminated with an exception" in text or not _USAGE.search(text)
+        text = _BOX.sub(lambda box: _unbox(box, columns, keep_origin), _USAGE.sub("", text))
+    installed = set(_INSTALLING.findall(text))
+    text = _LOCKING.sub(lambda line: "" if line[1] in installed else line[0], text)
+    return _PLUGIN_ADVICE.sub("", _NOISE.sub("", text)).replace(": Extracting archive\n", "\n")
+
+
+def drop_untrue(text: str, *, dry_run: bool, removed: Iterable[str]) -> str:
+    """Drop a dry run's claims to have written, and warnings about what an earlier step removed."""
+    for name in removed:
+        warning = f"{name.lower()} is not required in your composer.json and has not been removed\n"
+        text = text.replace(warning, "")
+    return _WROTE.sub("", text) if dry_run else text
+
+
+def _unbox(box: re.Match[str], columns: int, keep_origin: bool) -> str:
+    wraps = len(box["edge"]) == columns - 1
+    lines = [box["origin"] + "\n"] if keep_origin and box["origin"] else []
+    for line in box["body"].split("\n")[:-1]:
+        content = line[2:-2]
+        # A line that was cut fills the box, unless the cut fell just after a space.
+        cut = wraps and not content.endswith("  ")
+        lines.append(content if cut else content.rstrip() + "\n")
+    return "".join(lines).rstrip() + "\n"
+
+
+def advice(stderr: str, settings: ComposerSettings) -> Iterator[str]:
+    """Yield the ways out of the failures that our own rules cause."""
+    for name in dict.fromkeys(_PLUGIN.findall(stderr)):
+        operator = 'add it to the setting "allow_plugins"'
+        if settings.config_patch_mode == "SKIP":
+            operator += ' and change "config_patch_mode" from SKIP'
+        yield (
+            f"Nobody has decided whether the plugin {name} may run. Set "
+            f'"config": {{"allow-plugins": {{"{name}": true}}}} in composer.json, or false to '
+            f"install it without running it. Or the operator can {operator}."
+        )
+    if _AUTHENTICATION.search(stderr) and not settings.pass_credentials:
+        yield (
+            "The user's Composer credentials were withheld. "
+            'The operator can pass them with the setting "pass_credentials".'
+        )
+    if re.search(r"path \(.*\) repository does not exist|DirectoryIterator::__construct", stderr):
+        yield (
+            "A repository outside the project is hidden from Composer until the operator lists "
+            'it in the project setting "read_paths".'
+        )
+
+
+def ending(how: str, settings: ComposerSettings) -> str | None:
+    """Say why a run was ended, unless it ended by itself."""
+    return {
+        "timeout": f"Hard timeout: Composer was ended after {settings.hard_timeout_seconds} "
+        'seconds. The operator can raise "hard_timeout_seconds".',
+        "idle": "Activity timeout: Composer was ended after printing nothing for "
+        f"{settings.activity_timeout_seconds} seconds. "
+        'The operator can raise "activity_timeout_seconds".',
+        "matched": "Interactive mode is not allowed here. The run was ended at a prompt, which "
+        "nobody can answer: pass the answer as an argument, such as --force. The operator's "
+        'setting is "non_interactive_enforced".',
+        "cancelled": "The call was cancelled.",
+    }.get(how)
