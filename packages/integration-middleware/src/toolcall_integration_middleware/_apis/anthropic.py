@@ -1,0 +1,127 @@
+"""Anthropic Messages: result blocks open the user turn that follows the calls."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from .._fields import as_text, field, text
+from .._turns import Call
+from .base import IRREGULAR, BlockApi
+
+if TYPE_CHECKING:
+    from toolcall_spi import Definition
+
+_CUT_OFF = ("max_tokens", "model_context_window_exceeded", "refusal")
+# What a result may hold that a user's message may hold too.
+_USER_BLOCKS = ("text", "image", "document", "search_result")
+
+
+class Anthropic(BlockApi):
+    methods: ClassVar[Mapping[str, str]] = {
+        **{
+            f"messages.{method}": "messages"
+            for method in ("create", "stream", "parse", "count_tokens", "tool_runner", "thread")
+        },
+        "messages.batches.create": "requests.*.params.messages",
+    }
+    continuations = ("thread.previous_message_id",)
+
+    def suspects(self, messages: list[Any]) -> Iterator[int]:
+        for index, message in enumerate(messages):
+            try:
+                if message["role"] != "assistant":
+                    continue
+                content = message["content"]
+                if type(content) is list:
+                    position = 0
+                    for block in content:
+                        if type(block) is dict:
+                            if block["type"] != "tool_use":
+                                continue
+                            id = block["id"]
+                        elif block.type == "tool_use":
+                            id = block.id
+                        else:
+                            continue
+                        if messages[index + 1]["content"][position]["tool_use_id"] != id:
+                            break
+                        position += 1
+                    else:
+                        continue
+                elif type(content) is str:
+                    continue
+            except IRREGULAR:
+                pass
+            yield index
+
+    def calls(self, message: Any, index: int) -> list[Call]:
+        calls = []
+        for block in self.blocks(message):
+            if (block.get("type") if type(block) is dict else field(block, "type")) == "tool_use":
+                calls.append(Call(index, block, text(block, "id")))
+        return calls
+
+    def answers(self, block: Any) -> tuple[str | None, None] | None:
+        kind = block.get("type") if type(block) is dict else field(block, "type")
+        return (text(block, "tool_use_id"), None) if kind == "tool_result" else None
+
+    def stays_open(self, result: Any) -> bool:
+        return bool(field(result, "status") == "running")
+
+    def faults(self, messages: list[Any]) -> Iterator[tuple[int, str]]:
+        yield from super().faults(messages)
+        postponed: set[str | None] = set()
+        for index, message in enumerate(messages):
+            for block in self.blocks(message):
+                if field(block, "type") in ("server_tool_use", "mcp_tool_use"):
+                    postponed.add(text(block, "id"))
+                elif self.is_model(message):
+                    postponed.discard(text(block, "tool_use_id"))
+                elif self.answers(block):
+                    if field(block, "status") and field(block, "is_error") is not None:
+                        yield index, "a tool_result may have status or is_error, but not both"
+                elif postponed and field(message, "role") == "user":
+                    yield index, "only tool results may follow a server tool that has yet to run"
+                    postponed.clear()
+
+    def result(self, call: Call, content: str, failed: bool) -> Any:
+        if not call.id:
+            return None
+        block: dict[str, Any] = {"type": "tool_result", "tool_use_id": call.id, "content": content}
+        if failed:
+            block["is_error"] = True
+        if toolset := text(call.item, "toolset_name"):
+            block["toolset_name"] = toolset
+        return block
+
+    def text_block(self, content: str) -> Any:
+        return {"type": "text", "text": content}
+
+    def quote(self, result: Any) -> list[Any]:
+        blocks = [
+            block if field(block, "type") in _USER_BLOCKS else self.text_block(as_text(block))
+            for block in self.blocks(result)
+        ]
+        if field(result, "is_error") or field(result, "status") == "failed":
+            blocks.insert(0, self.text_block("The call failed."))
+        # A blank text block is refused.
+        return [b for b in blocks if field(b, "type") != "text" or (text(b, "text") or "").strip()]
+
+    def tools(self, definitions: Iterable[Definition]) -> list[Any]:
+        return [
+            {"name": tool.name, "description": tool.description, "input_schema": tool.parameters}
+            for tool in definitions
+        ]
+
+    def read_reply(self, reply: Any) -> tuple[list[Any], bool] | None:
+        if not self.is_model(reply):
+            return None
+        # A reply has fields that a request refuses, and so does a request an empty message.
+        content = field(reply, "content")
+        messages = [{"role": "assistant", "content": content}] if content else []
+        return messages, field(reply, "stop_reason") in _CUT_OFF
+
+    def request(self, call: Call) -> tuple[str | None, Any]:
+        name, toolset = text(call.item, "name"), text(call.item, "toolset_name")
+        return f"{toolset}.{name}" if toolset else name, field(call.item, "input")

@@ -1,0 +1,175 @@
+"""Gemini: one content with every response follows the calls.
+
+Keys come in two spellings, ids are optional, and the SDK also takes bare parts in place of
+contents: it gathers adjacent ones into one content.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from .._fields import as_text, field, listed, text
+from .._turns import Call
+from .base import IRREGULAR, BlockApi
+
+if TYPE_CHECKING:
+    from toolcall_spi import Definition
+
+
+class Gemini(BlockApi):
+    content = "parts"
+    pairs_by_position = True
+    methods: ClassVar[Mapping[str, str]] = {
+        f"models.{method}": "contents"
+        for method in (
+            "generate_content",
+            "generate_content_stream",
+            "count_tokens",
+            "compute_tokens",
+        )
+    }
+    continuations = ("config.cached_content", "config.cachedContent")
+
+    def suspects(self, messages: list[Any]) -> Iterator[int]:
+        for index, message in enumerate(messages):
+            try:
+                plain = type(message) is dict
+                if (message["role"] if plain else message.role) != "model":
+                    continue
+                parts = message["parts"] if plain else message.parts
+                if type(parts) is list:
+                    position = 0
+                    for part in parts:
+                        if type(part) is not dict:
+                            call = part.function_call
+                        else:
+                            call = part.get("functionCall") or part.get("function_call")
+                        if call:
+                            response = _response(field(messages[index + 1], "parts")[position])
+                            key = "id" if field(response, "id") else "name"
+                            if field(call, key) != field(response, key):
+                                break
+                            position += 1
+                    else:
+                        continue
+            except IRREGULAR:
+                pass
+            yield index
+
+    def is_model(self, message: Any) -> bool:
+        return field(message, "role") == "model" or bool(_call(message))
+
+    def blocks(self, message: Any) -> Sequence[Any]:
+        if _is_bare(message):
+            return (message,)
+        return message if isinstance(message, list) else listed(field(message, "parts"))
+
+    def with_blocks(self, message: Any, blocks: list[Any]) -> list[Any]:
+        if _is_bare(message):
+            # The SDK takes a bare dict for a file, so a new part has its neighbour's class.
+            build = getattr(type(message), "model_validate", None)
+            return [build(block) for block in blocks] if build else blocks
+        return super().with_blocks(
+            {"role": "user"} if isinstance(message, list) else message, blocks
+        )
+
+    def calls(self, message: Any, index: int) -> list[Call]:
+        return [
+            Call(index, part, text(call, "id"), text(call, "name"))
+            for part in self.blocks(message)
+            if (call := _call(part))
+        ]
+
+    def answers(self, block: Any) -> tuple[str | None, str | None] | None:
+        response = _response(block)
+        return (text(response, "id"), text(response, "name")) if response else None
+
+    def joins(self, previous: Any, message: Any) -> bool:
+        return _is_bare(previous) and _is_bare(message)
+
+    def interrupts(self, block: Any) -> bool:
+        return False
+
+    def reply_ends(self, calls: list[Call]) -> list[int]:
+        # A stream gives parallel calls in separate contents and signs only the first. Parted from
+        # it, the others would be refused for want of a signature.
+        groups: list[list[Call]] = []
+        for call in calls:
+            if groups and (
+                call.index == groups[-1][-1].index or (_signed(groups[-1][0]) and not _signed(call))
+            ):
+                groups[-1].append(call)
+            else:
+                groups.append([call])
+        return [group[-1].index for group in groups for _ in group]
+
+    def faults(self, messages: list[Any]) -> Iterator[tuple[int, str]]:
+        yield from super().faults(messages)
+        for index, message in enumerate(messages):
+            if not self.is_model(message):
+                return
+            if self.calls(message, index):
+                yield index, "a function call has to follow a user turn or a function response"
+
+    def result(self, call: Call, content: str, failed: bool) -> Any:
+        if not call.name:
+            return None
+        response: dict[str, Any] = {"id": call.id} if call.id else {}
+        response["name"] = call.name
+        response["response"] = {"error" if failed else "output": content}
+        key = "functionResponse" if field(call.item, "functionCall") else "function_response"
+        return {key: response}
+
+    def text_block(self, content: str) -> Any:
+        return {"text": content}
+
+    def quote(self, result: Any) -> list[Any]:
+        response = _response(result)
+        media = [
+            part.model_dump(exclude_none=True) if hasattr(part, "model_dump") else part
+            for part in listed(field(response, "parts"))
+        ]
+        return [self.text_block(as_text(field(response, "response"))), *media]
+
+    def say(self, before: list[Any], blocks: list[Any]) -> list[Any]:
+        return [*before, {"role": "user", "parts": blocks}]
+
+    def tools(self, definitions: Iterable[Definition]) -> list[Any]:
+        declarations = []
+        for tool in definitions:
+            declaration: dict[str, Any] = {"name": tool.name, "description": tool.description}
+            # An object without properties is refused.
+            if tool.parameters.get("properties"):
+                declaration["parametersJsonSchema"] = tool.parameters
+            declarations.append(declaration)
+        return [{"functionDeclarations": declarations}] if declarations else []
+
+    def read_reply(self, reply: Any) -> tuple[list[Any], bool] | None:
+        if field(reply, "role") == "model":
+            return [reply], False
+        for candidate in listed(field(reply, "candidates")):
+            content = field(candidate, "content")
+            reason = field(candidate, "finish_reason") or field(candidate, "finishReason")
+            return [content] if field(content, "parts") else [], reason == "MAX_TOKENS"
+        blocked = field(reply, "prompt_feedback") or field(reply, "promptFeedback")
+        return ([], False) if blocked else None
+
+    def request(self, call: Call) -> tuple[str | None, Any]:
+        return call.name, field(_call(call.item), "args")
+
+
+def _call(part: Any) -> Any:
+    return field(part, "function_call") or field(part, "functionCall")
+
+
+def _response(part: Any) -> Any:
+    return field(part, "function_response") or field(part, "functionResponse")
+
+
+def _signed(call: Call) -> bool:
+    return bool(field(call.item, "thought_signature") or field(call.item, "thoughtSignature"))
+
+
+def _is_bare(message: Any) -> bool:
+    return not isinstance(message, list) and field(message, "parts") is None

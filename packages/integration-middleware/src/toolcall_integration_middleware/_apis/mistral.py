@@ -1,0 +1,50 @@
+"""Mistral: the shapes of OpenAI Chat, with the tool's name in each result."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from .._fields import field
+from .._turns import Call
+
+if TYPE_CHECKING:
+    pass
+
+import re
+
+from .openai_chat import OpenAIChat
+
+_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+
+
+class Mistral(OpenAIChat):
+    methods: ClassVar[Mapping[str, str]] = {
+        f"{method}{suffix}": "messages"
+        for suffix in ("", "_async")
+        for method in (
+            "chat.complete",
+            "chat.stream",
+            "chat.parse",
+            "chat.parse_stream",
+            "agents.complete",
+            "agents.stream",
+        )
+    }
+
+    def result(self, call: Call, content: str, failed: bool) -> Any:
+        result = super().result(call, content, failed)
+        name, _ = self.request(call)
+        # The name is optional, and one that the model made up may be refused.
+        if result and name and _NAME.fullmatch(name):
+            result["name"] = name
+        return result
+
+    def faults(self, messages: list[Any]) -> Iterator[tuple[int, str]]:
+        for index, message in enumerate(messages):
+            role, before = field(message, "role"), messages[index - 1] if index else None
+            if role == "system" and field(before, "role") in ("assistant", "tool"):
+                yield index, "a system message may not follow an assistant or tool message"
+        last = messages[-1] if messages else None
+        if self.is_model(last) and not field(last, "prefix") and not self.calls(last, 0):
+            yield len(messages) - 1, "an assistant message may come last only with prefix=True"

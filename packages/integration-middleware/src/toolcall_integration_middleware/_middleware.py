@@ -1,0 +1,116 @@
+"""The base of every middleware, which puts it in front of a client."""
+
+from abc import ABC, abstractmethod
+from functools import partial
+from typing import Any, Protocol, TypeVar, cast
+
+from ._apis import Provider, api_for
+from ._fields import field, is_history
+from ._proxy import Edit, Proxy
+
+ClientT = TypeVar("ClientT")
+
+# Each SDK's package, and the APIs that its clients speak.
+_SDKS: dict[str, tuple[Provider, ...]] = {
+    "openai": ("openai-chat", "openai-responses"),
+    "anthropic": ("anthropic",),
+    "google.genai": ("gemini",),
+    "botocore": ("bedrock",),
+    "mistralai": ("mistral", "openai-responses"),
+}
+
+
+class ChatClient(Protocol):
+    """A client of your own that `wrap` accepts. `chat` may be a coroutine or a generator."""
+
+    @property
+    def provider(self) -> str:
+        """The provider whose shapes the messages have."""
+
+    def chat(self, messages: Any, *args: Any, **kwargs: Any) -> Any:
+        """Send a history."""
+
+
+class HistoryMiddleware(ABC):
+    """Changes a history on its way to a provider. A subclass defines `transform`."""
+
+    @abstractmethod
+    def transform(self, messages: list[Any], provider: Provider, continued: bool) -> list[Any]:
+        """Return the history to send, and leave `messages` and its items as they are.
+
+        `continued` is true if the server holds the start of the conversation.
+        """
+
+    def wrap(self, client: ClientT, provider: Provider | None = None) -> ClientT:
+        """Return a stand-in for `client` that transforms each history just before sending it.
+
+        `client` is an OpenAI, Anthropic, google-genai, Bedrock or Mistral client, or a
+        `ChatClient`, and is not changed. For any other with the methods of one of these,
+        name the `provider`.
+        """
+        providers = _providers(client, provider)
+        edits: dict[str, Edit] = {}
+        if callable(getattr(client, "chat", None)):
+            edits["chat"] = partial(self._edit_chat, providers[0])
+        else:
+            for name in providers:
+                for method, path in api_for(name).methods.items():
+                    edits[method] = partial(self._edit_keywords, name, path)
+        if not any(hasattr(client, method.partition(".")[0]) for method in edits):
+            raise TypeError(
+                f"{client.__class__.__name__} has no method that sends a history. Wrap the whole "
+                f"client, or an object with chat(messages) or {next(iter(edits))}()."
+            )
+        return cast("ClientT", Proxy(client, edits))
+
+    def _edit_chat(
+        self, provider: Provider, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        if "messages" in kwargs or not args:
+            return self._edit_keywords(provider, "messages", args, kwargs)
+        history = self._edit_at([], args[0], provider, _is_continued(provider, kwargs))
+        return (history, *args[1:]), kwargs
+
+    def _edit_keywords(
+        self, provider: Provider, path: str, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        continued = _is_continued(provider, kwargs)
+        return args, self._edit_at(path.split("."), kwargs, provider, continued)
+
+    def _edit_at(self, path: list[str], value: Any, provider: Provider, continued: bool) -> Any:
+        """Return `value` with the history at `path` transformed. Anything else is the SDK's."""
+        if not path:
+            return self.transform(list(value), provider, continued) if is_history(value) else value
+        key, *rest = path
+        if key == "*" and is_history(value):
+            return [self._edit_at(rest, item, provider, continued) for item in value]
+        if isinstance(value, dict) and key in value:
+            return {**value, key: self._edit_at(rest, value[key], provider, continued)}
+        return value
+
+
+def _providers(client: Any, provider: Provider | None) -> tuple[Provider, ...]:
+    if provider is None:
+        # By name, so that no SDK is imported. `__class__` sees through another middleware.
+        for cls in client.__class__.__mro__:
+            for package, providers in _SDKS.items():
+                if f"{cls.__module__}.".startswith(f"{package}."):
+                    return providers
+        provider = getattr(client, "provider", None)
+    if provider is None:
+        raise TypeError(
+            f"Cannot tell which API {client.__class__.__name__} speaks. "
+            'Name it, as in wrap(client, "openai-chat").'
+        )
+    api_for(provider)
+    return (provider,)
+
+
+def _is_continued(provider: Provider, kwargs: dict[str, Any]) -> bool:
+    for path in api_for(provider).continuations:
+        value: Any = kwargs
+        for key in path.split("."):
+            value = field(value, key)
+        if value:
+            return True
+    return False

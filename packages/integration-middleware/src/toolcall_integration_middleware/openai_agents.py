@@ -1,0 +1,52 @@
+"""A toolbox and history repair for the OpenAI Agents SDK."""
+
+from collections.abc import Callable
+from typing import Any
+
+from agents import FunctionTool, Tool
+from agents.run_config import CallModelData, ModelInputData
+from agents.tool_context import ToolContext
+
+from toolcall_spi import Context, Definition, Toolbox
+
+from ._dispatch import adispatch
+from ._order import Order
+from ._repair import OrphanRepair
+
+__all__ = ["repair_filter", "tools"]
+
+
+def tools(box: Toolbox, *, context: Context | None = None) -> list[Tool]:
+    """Return the toolbox's tools, for `Agent(tools=...)`.
+
+    Cancelling a run cancels its tools. So does `context`, which also receives their progress.
+    """
+    order = Order()
+
+    def build(definition: Definition) -> Tool:
+        name = definition.name
+
+        async def invoke(call: ToolContext[Any], arguments: str) -> str:
+            # The SDK starts a reply's calls in order, and those of one run share its `usage`.
+            run, read_only = id(call.usage), box.is_read_only(name, arguments)
+            async with order.await_(run, call.tool_call_id, read_only):
+                return (await adispatch(box, name, arguments, context)).text
+
+        return FunctionTool(
+            name, definition.description, definition.parameters, invoke, strict_json_schema=False
+        )
+
+    return [build(definition) for definition in box.definitions()]
+
+
+def repair_filter(
+    repair: OrphanRepair | None = None,
+) -> Callable[[CallModelData[Any]], ModelInputData]:
+    """Return a `call_model_input_filter` for `RunConfig` that repairs each model call's input."""
+    repairer = repair or OrphanRepair()
+
+    def repaired(data: CallModelData[Any]) -> ModelInputData:
+        items = repairer.repair(data.model_data.input, "openai-responses")
+        return ModelInputData(items, data.model_data.instructions)
+
+    return repaired
