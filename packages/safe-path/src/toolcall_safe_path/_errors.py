@@ -1,5 +1,7 @@
 """Refusals. What the system itself reports stays a plain `OSError`."""
 
+import errno
+
 
 class PathError(OSError):
     """An operation was refused. The message says why, and holds no path of the host."""
@@ -35,3 +37,9 @@ class LockError(PathError):
 
 class StateError(PathError):
     """The user's state folder, or something kept in it, cannot be used."""
+
+
+def raise_if_exhausted(error: OSError) -> None:
+    """What could not be looked at for lack of descriptors must not pass for harmless."""
+    if error.errno in (errno.EMFILE, errno.ENFILE, errno.ENOMEM):
+        raise OSError(error.errno, error.strerror) from None

@@ -4,9 +4,13 @@ import os
 import re
 import stat
 from collections.abc import Iterator
+from pathlib import Path
+
+from ._errors import raise_if_exhausted
 
 _MAX_BYTES = 1 << 20
 _MAX_CONFIGS = 100
+_MAX_INCLUDE_DEPTH = 10  # git's own limit
 _TOKEN = re.compile(
     r"""\[ (?P<section>[\w.-]+) (?P<subsection>[ \t]+"(?:\\.|[^"\\\n])*")? \]
       | (?P<key>[a-zA-Z][\w-]*) [ \t]* (?: = (?P<value>
@@ -17,34 +21,66 @@ _TOKEN = re.compile(
 _ESCAPES = {"\n": "", "n": "\n", "t": "\t", "b": "\b"}
 
 
+class _Repository:
+    """A work tree's git folders, config files and settings, whether they exist or not."""
+
+    def __init__(self, worktree: str) -> None:
+        self.git_dir = os.path.join(worktree, ".git")
+        if (pointer := _read(self.git_dir)).startswith("gitdir:"):
+            self.git_dir = os.path.join(worktree, pointer.removeprefix("gitdir:").strip())
+        self.common = os.path.join(self.git_dir, _read(f"{self.git_dir}/commondir").strip())
+        self.user_dir = (
+            f"{os.environ.get('XDG_CONFIG_HOME') or os.path.expanduser('~/.config')}/git"
+        )
+        self.configs: list[str] = []
+        self.settings: list[tuple[str, str]] = []  # a later one wins
+        for config in (
+            os.environ.get("GIT_CONFIG_SYSTEM") or "/etc/gitconfig",
+            f"{self.user_dir}/config",
+            os.environ.get("GIT_CONFIG_GLOBAL") or os.path.expanduser("~/.gitconfig"),
+            os.path.join(self.common, "config"),
+            os.path.join(self.git_dir, "config.worktree"),
+        ):
+            self._load(config, 0)
+
+    def _load(self, config: str, depth: int) -> None:
+        self.configs.append(config)
+        for key, value in _settings(_read(config)):
+            # A condition that is false today may be true after the next checkout.
+            if key not in ("include.path", "includeif.*.path"):
+                self.settings.append((key, value))
+            elif depth < _MAX_INCLUDE_DEPTH and len(self.configs) < _MAX_CONFIGS:
+                self._load(
+                    os.path.join(os.path.dirname(config), os.path.expanduser(value)), depth + 1
+                )
+
+    def paths(self, key: str) -> list[str]:
+        return [os.path.expanduser(value) for name, value in self.settings if name == key]
+
+
 def control_paths(worktree: str) -> Iterator[str]:
     """Yield a work tree's git folders, config files and hooks, whether they exist or not."""
-    git_dir = os.path.join(worktree, ".git")
-    if (pointer := _read(git_dir)).startswith("gitdir:"):
-        git_dir = os.path.join(worktree, pointer.removeprefix("gitdir:").strip())
-    common = os.path.join(git_dir, _read(os.path.join(git_dir, "commondir")).strip())
-    yield from (git_dir, common, os.path.join(common, "hooks"))
+    repository = _Repository(worktree)
+    yield from (repository.git_dir, repository.common, os.path.join(repository.common, "hooks"))
+    yield from repository.configs
+    for value in repository.paths("core.hookspath"):
+        yield (hooks := os.path.join(worktree, value).rstrip("/"))
+        if os.path.basename(hooks) == "_":  # husky's stubs run the scripts one level up
+            yield os.path.dirname(hooks)
 
-    home = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
-    configs = [
-        os.environ.get("GIT_CONFIG_SYSTEM") or "/etc/gitconfig",
-        os.environ.get("GIT_CONFIG_GLOBAL") or os.path.expanduser("~/.gitconfig"),
-        os.path.join(home, "git/config"),
-        os.path.join(common, "config"),
-        os.path.join(git_dir, "config.worktree"),
+
+def excludes(root: Path) -> list[tuple[str, str]]:
+    top = next((p for p in (root, *root.parents) if os.path.lexists(p / ".git")), None)
+    if top is None:
+        return []
+    repository = _Repository(str(top))
+    *_, own = f"{repository.user_dir}/ignore", *repository.paths("core.excludesfile")
+    files = [(top, top / own), (top, Path(repository.common, "info/exclude"))]
+    files += [(p, p / ".gitignore") for p in reversed(root.parents) if p.is_relative_to(top)]
+    return [
+        ("" if base == root else f"{root.relative_to(base)}/", _read(str(file)))
+        for base, file in files
     ]
-    for config in configs:  # grows as includes are found
-        yield config
-        for key, value in _settings(_read(config)):
-            value = os.path.expanduser(value)
-            if key == "core.hookspath":
-                hooks = os.path.join(worktree, value).rstrip("/")
-                yield hooks
-                if os.path.basename(hooks) == "_":  # husky's stubs run the scripts one level up
-                    yield os.path.dirname(hooks)
-            # A condition that is false today may be true after the next checkout.
-            elif key in ("include.path", "includeif.*.path") and len(configs) < _MAX_CONFIGS:
-                configs.append(os.path.join(os.path.dirname(config), value))
 
 
 def _settings(text: str) -> Iterator[tuple[str, str]]:
@@ -63,10 +99,8 @@ def _read(path: str) -> str:
         if not stat.S_ISREG(os.stat(path).st_mode):
             return ""
         fd = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
-    except (FileNotFoundError, NotADirectoryError, PermissionError):
-        return ""
     except OSError as error:
-        # Unread settings must not pass for no settings.
-        raise OSError(error.errno, error.strerror) from None
+        raise_if_exhausted(error)
+        return ""
     with open(fd, encoding="utf-8-sig", errors="surrogateescape") as file:
         return file.read(_MAX_BYTES).replace("\0", "")

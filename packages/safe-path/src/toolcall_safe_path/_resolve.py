@@ -7,7 +7,7 @@ import stat
 from collections.abc import Generator
 from typing import NamedTuple, Self
 
-from ._errors import InvalidPathError, OutsideRootError, TooLargeError
+from ._errors import InvalidPathError, OutsideRootError, TooLargeError, raise_if_exhausted
 from ._system import ENTER, LIST
 
 MAX_PATH_BYTES = 4096
@@ -77,7 +77,8 @@ class Location:
 
 
 class Resolver:
-    def __init__(self, real: str, given: str) -> None:
+    def __init__(self, real: str, given: str, max_links: int = MAX_LINKS) -> None:
+        self._max_links = max_links
         self._real = real
         self._spellings = [_split(real), _split(given)]
 
@@ -136,7 +137,7 @@ class Resolver:
             if target is not None:
                 link = "/".join([*at.folders, name])
                 at.links.append(link)
-                if len(at.links) > MAX_LINKS:
+                if len(at.links) > self._max_links:
                     raise os_error(errno.ELOOP, link)
                 if not todo:
                     at.aliases.append(link)
@@ -199,8 +200,7 @@ def _descend(parent: int, name: str, path: str, bottom_up: bool) -> Generator[Fo
     try:
         fd = os.open(name, LIST, dir_fd=parent)
     except OSError as error:
-        if error.errno in (errno.EMFILE, errno.ENFILE):
-            raise
+        raise_if_exhausted(error)
         yield Folder(path, -1, [], [], OSError(error.errno, error.strerror, path))
         return
     try:

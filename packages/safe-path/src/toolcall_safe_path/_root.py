@@ -10,7 +10,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from pathlib import Path
 from typing import BinaryIO, Literal
 
-from . import _changes
+from . import _changes, _git
 from ._checks import Checks, require_file
 from ._errors import InvalidPathError, TooLargeError
 from ._lock import lock_of
@@ -70,6 +70,13 @@ class Root:
         twin.given, twin._resolver = self.given, self._resolver
         return twin
 
+    @functools.cached_property
+    def _exact(self) -> "Root":
+        """`trusted`, following no link: a path that was checked cannot come to mean another."""
+        twin = Root(self.path, _NO_RULES)
+        twin._resolver = Resolver(str(self.path), str(self.path), max_links=0)
+        return twin
+
     def _locate(self, path: StrPath, *, follow: bool = True) -> Location:
         return self._resolver.locate(os.fspath(path), follow=follow)
 
@@ -123,6 +130,15 @@ class Root:
     def secret_files(self) -> list[str]:
         """List the secret files outside dependency folders. Read them through `trusted`."""
         return self._rules.survey()[1]
+
+    def git_excludes(self) -> list[tuple[str, str]]:
+        """Return git's ignore rules from outside the tree, weakest first.
+
+        They are the user's own, the repository's `info/exclude`, and the `.gitignore` files
+        above a root that is part of a repository. Each text comes with the root's path from
+        where its patterns apply: "" or, say, "packages/shop/".
+        """
+        return _git.excludes(self.path)
 
     # Reading
 

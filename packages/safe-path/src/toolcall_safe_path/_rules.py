@@ -1,7 +1,6 @@
 """The policy, applied to one root and to what is on its disk."""
 
 import contextlib
-import errno
 import functools
 import os
 import sys
@@ -11,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from . import _git
-from ._errors import OutsideRootError, ProtectedPathError, SecretPathError
+from ._errors import OutsideRootError, ProtectedPathError, SecretPathError, raise_if_exhausted
 from ._policy import (
     DEPENDENCY_FOLDERS,
     HOST_SETTINGS,
@@ -91,6 +90,8 @@ class Rules:
 
     def protection(self, path: str) -> "Protection":
         """Return the rule as it stands now, for this path and all beneath it."""
+        if "." in self._policy.allow_protected_paths:
+            return Protection((), self._lifted_protection)
         folders = [str(folder) for folder in Path(path).parents][:-1]
         nested = [f for f in folders if not DEPENDENCY_FOLDERS.intersection(f.split("/"))]
         worktrees = [f for f in nested if os.path.lexists(f"{self._root}/{f}/.git")]
@@ -142,8 +143,7 @@ class Rules:
                 except OutsideRootError:
                     pass
                 except OSError as error:
-                    if error.errno not in (errno.ENOTDIR, errno.ELOOP, errno.EACCES):
-                        raise
+                    raise_if_exhausted(error)
                     found += self._relative([os.path.normpath(spelling)])
         return found
 
@@ -152,7 +152,7 @@ class Rules:
             with os.scandir(os.path.join(self._root, folder)) as entries:
                 return [join(folder, entry.name) for entry in entries if entry.is_symlink()]
         except OSError as error:
-            _raise_if_exhausted(error)
+            raise_if_exhausted(error)
             return []
 
     def survey(self) -> tuple[list[str], list[str]]:
@@ -167,7 +167,7 @@ class Rules:
             try:
                 listing = self._list(folder)
             except OSError as error:
-                _raise_if_exhausted(error)
+                raise_if_exhausted(error)
                 # git can enter a folder that we cannot list.
                 if os.path.lexists(f"{self._root}/{folder}/.git"):
                     repositories.append(join(folder, ".git"))
@@ -235,9 +235,3 @@ def secret_error(path: str, verb: str) -> SecretPathError:
         f"{path!r} is a secret file, so it cannot be {verb}. "
         "The operator can allow it with the project setting allow_secret_paths."
     )
-
-
-def _raise_if_exhausted(error: OSError) -> None:
-    """What could not be looked at for lack of descriptors must not pass for harmless."""
-    if error.errno in (errno.EMFILE, errno.ENFILE, errno.ENOMEM):
-        raise OSError(error.errno, error.strerror) from None

@@ -6,21 +6,23 @@ format version, the paths and the caller's note. Without that file it was never 
 """
 
 import contextlib
+import functools
 import json
 import os
 import re
 import shutil
 import stat
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import attrs
 
-from ._errors import StateError, TooLargeError
-from ._resolve import join
+from ._errors import InvalidPathError, SecretPathError, StateError, TooLargeError
+from ._resolve import Folder, join
 from ._root import Root, chunks_of
+from ._rules import secret_error
 from ._state import state_error, state_folder
 
 FORMAT = 1
@@ -49,6 +51,11 @@ class Snapshot:
         """Where the plain copies are, each under its path from the root."""
         return self._home / "files"
 
+    @property
+    def size(self) -> int:
+        """What it counts for against the caps, in bytes."""
+        return int(self._home.name.partition("-")[2])
+
     def entries(self) -> list[Entry]:
         """Return all that was kept, each folder before its contents."""
         with _in_state():
@@ -56,7 +63,7 @@ class Snapshot:
 
     def matches(self, entry: Entry) -> bool:
         """Tell whether the project now has what the entry had, permissions aside."""
-        root = self.root.trusted
+        root = self.root._exact
         found = root.stat(entry.path, follow=False)
         if found is None or stat.S_IFMT(found.st_mode) != stat.S_IFMT(entry.mode):
             return False
@@ -68,33 +75,47 @@ class Snapshot:
             same = all(now.read(len(chunk)) == chunk for chunk in chunks_of(old))
             return same and not now.read(1)
 
-    def restore(self) -> None:
+    def restore(self, *, keep_permissions: bool = False) -> None:
         """Put back what was kept, and delete a file at a path that was absent.
 
         Each file comes back atomically, and a restore that was cut short can be run again.
-        What has since been added to a folder stays. Protected paths are refused.
+        What has since been added to a folder stays, a link in a file's place is replaced, and
+        a folder there is moved aside. Protected paths are refused. With `keep_permissions`,
+        a file that is still there keeps those that it has now.
         """
-        root, entries = self.root.trusted, self.entries()
+        root, entries = self.root._exact, self.entries()
         with root.lock():
             for path in self.paths:
-                if root.relative(path, follow=False) != path:
-                    raise StateError(f"A link now stands on the way to {path!r}.")
+                if self.root.relative(path, follow=False) != path:
+                    raise InvalidPathError(f"A link now stands on the way to {path!r}.")
                 tree = [e for e in entries if f"{e.path}/".startswith(f"{path}/")]
                 self.root.check_new([(e.path, e.mode) for e in tree] or [(path, stat.S_IFREG)])
             for path in set(self.paths) - {entry.path for entry in entries}:
-                if root.stat(path, follow=False):
-                    root.delete(path)
-            made = [e for e in entries if self._put_back(e) and stat.S_ISDIR(e.mode)]
-            for entry in reversed(made):  # last, since a folder may have been read-only
-                root.make_folder(entry.path, stat.S_IMODE(entry.mode))
+                self._clear(path)
+            made = [e for e in entries if self._put_back(e, keep_permissions)]
+            for entry in reversed(made):
+                if stat.S_ISDIR(entry.mode):  # last, since it may have been read-only
+                    root.make_folder(entry.path, stat.S_IMODE(entry.mode))
 
-    def _put_back(self, entry: Entry) -> bool:
-        root = self.root.trusted
+    def _clear(self, path: str) -> None:
+        root = self.root._exact
+        if found := root.stat(path, follow=False):
+            if stat.S_ISREG(found.st_mode) or stat.S_ISLNK(found.st_mode):
+                root.delete(path)
+            else:
+                root.move_aside(path)
+
+    def _put_back(self, entry: Entry, keep_permissions: bool) -> bool:
+        root, mode = self.root._exact, entry.mode
         found = root.stat(entry.path, follow=False)
-        if self.matches(entry) and found and (found.st_mode == entry.mode or not _is_file(entry)):
+        if found and stat.S_ISREG(found.st_mode) and _is_file(entry):
+            mode = found.st_mode if keep_permissions else mode
+            if found.st_mode == mode and self.matches(entry):
+                return False
+        elif self.matches(entry):
             return False
-        if found and not (stat.S_ISREG(found.st_mode) and _is_file(entry)):
-            root.delete(entry.path)  # never write through a link that has taken its place
+        else:
+            self._clear(entry.path)
         if stat.S_ISDIR(entry.mode):
             root.make_folder(entry.path, stat.S_IMODE(entry.mode) | 0o700)
         elif stat.S_ISLNK(entry.mode):
@@ -107,7 +128,7 @@ class Snapshot:
                     entry.path,
                     chunks_of(copy),
                     parents=True,
-                    permissions=stat.S_IMODE(entry.mode),
+                    permissions=stat.S_IMODE(mode),
                     sync=entry.path in self.paths,  # a flush for each file of a tree takes minutes
                 )
         return True
@@ -127,24 +148,30 @@ class Snapshots:
     max_count: int = attrs.field(default=1000, kw_only=True)
     max_age_days: float = attrs.field(default=14, kw_only=True)
 
-    def take(self, paths: Iterable[str], note: dict[str, Any] | None = None) -> Snapshot:
+    def take(
+        self,
+        paths: Iterable[str],
+        note: dict[str, Any] | None = None,
+        *,
+        skip: Callable[[Folder], object] = lambda folder: None,
+    ) -> Snapshot:
         """Keep the paths as they are now, or raise `TooLargeError` before copying anything.
 
         A path may be absent. A link is kept as a link; pass `root.relative(path)` for its target.
+        `skip` sees each folder on the way, and may remove from its lists what is not to be kept.
         """
-        root = self.root.trusted
-        with root.lock():
-            resolved = tuple(root.relative(path, follow=False) for path in paths)
+        with self.root.lock():
+            resolved = tuple(self.root.relative(path, follow=False) for path in paths)
             entries, size = [], _ENTRY_BYTES
             for path in resolved:
-                for entry in _scan(root, path):
+                for entry in _scan(self.root, path, skip):
                     entries.append(entry)
                     size += max(entry.size, _ENTRY_BYTES)
                     if size > self.max_bytes:
                         raise TooLargeError(f"It is more than {self.max_bytes} bytes.")
             store = self._store()
             # The order must hold even if the clock is set back.
-            latest = max((taken for taken, _, _ in _listing(store)), default=0)
+            latest = next((taken for taken, _, _ in _listing(store)), 0)
             home = store / f"{max(time.time_ns(), latest + 1):020}-{size}"
             snapshot = Snapshot(self.root, home, resolved, note or {})
             try:
@@ -157,7 +184,9 @@ class Snapshots:
 
     def __iter__(self) -> Iterator[Snapshot]:
         """Yield the snapshots, newest first."""
-        for taken, _, home in _listing(self._store()):
+        store = self._store()
+        for taken, _, name in _listing(store):
+            home = store / name
             if taken < self._oldest():
                 return
             with _in_state():
@@ -179,7 +208,7 @@ class Snapshots:
         with _in_state():
             home.mkdir(0o700, parents=True)
         for entry in filter(_is_file, entries):
-            with self.root.trusted.open(entry.path) as source, _in_state():
+            with self.root._exact.open(entry.path) as source, _in_state():
                 copy = snapshot.folder / entry.path
                 copy.parent.mkdir(parents=True, exist_ok=True)
                 with open(copy, "xb", opener=lambda p, flags: os.open(p, flags, 0o600)) as file:
@@ -192,12 +221,12 @@ class Snapshots:
 
     def _prune(self, store: Path) -> None:
         total, oldest = 0, self._oldest()
-        for count, (taken, size, home) in enumerate(_listing(store)):
+        for count, (taken, size, name) in enumerate(_listing(store)):
             total += size
             over = total > self.max_total_bytes or count >= self.max_count or taken < oldest
             # A killed process leaves an unfinished one, and only ever as the latest.
-            if count and (over or (count == 1 and not (home / "snapshot.json").exists())):
-                _remove(home)
+            if count and (over or (count == 1 and not (store / name / "snapshot.json").exists())):
+                _remove(store / name)
         # Projects that nobody opens any more must not keep their copies for ever.
         with contextlib.suppress(OSError):
             for other in store.parent.iterdir():
@@ -209,11 +238,17 @@ def _is_file(entry: Entry) -> bool:
     return stat.S_ISREG(entry.mode)
 
 
-def _scan(root: Root, path: str) -> Iterator[Entry]:
+def _scan(owner: Root, path: str, skip: Callable[[Folder], object]) -> Iterator[Entry]:
+    root, secret_inodes = owner._exact, functools.cache(owner._rules.secret_inodes)
+
     def describe(path: str, found: os.stat_result) -> Iterator[Entry]:
         if stat.S_ISLNK(found.st_mode):
             yield Entry(path, found.st_mode, target=root.read_link(path))
         elif stat.S_ISREG(found.st_mode):  # a socket or FIFO has nothing to keep
+            # Restored, a secret's hard link would be a plain file that anyone may read.
+            twin = found.st_nlink > 1 and secret_inodes().get((found.st_dev, found.st_ino))
+            if twin and not owner._rules.is_secret(path):
+                raise SecretPathError(f"{path!r} is a hard link. {secret_error(twin, 'copied')}")
             yield Entry(path, found.st_mode, found.st_size)
 
     if (found := root.stat(path, follow=False)) is None:
@@ -224,17 +259,19 @@ def _scan(root: Root, path: str) -> Iterator[Entry]:
     for folder in root.walk(path):
         if folder.error:
             raise folder.error
+        skip(folder)
         yield Entry(folder.path, os.fstat(folder.fd).st_mode)
         for file in folder.files:
             yield from describe(join(folder.path, file.name), file.stat(follow_symlinks=False))
 
 
-def _listing(store: Path) -> Iterator[tuple[int, int, Path]]:
+def _listing(store: Path) -> Iterator[tuple[int, int, str]]:
+    """Yield each snapshot's time, size and name, newest first."""
     with _in_state():
         names = sorted(os.listdir(store), reverse=True)
     for name in names:
         if match := _NAME.fullmatch(name):
-            yield int(match[1]), int(match[2]), store / name
+            yield int(match[1]), int(match[2]), name
 
 
 def _remove(home: Path) -> None:

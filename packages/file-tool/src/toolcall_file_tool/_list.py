@@ -1,0 +1,78 @@
+"""file_list"""
+
+import contextlib
+import errno
+import os
+import stat
+from typing import Annotated
+
+import attrs
+from annotated_types import Ge, Le, MaxLen
+
+from toolcall_spi import Context, Project, Tool, tool
+
+from ._results import Result, printable
+from ._scope import Scope
+from ._settings import FileSettings
+from ._tree import INCLUDE_IGNORED, LeftOut, compile_glob, visit, whole_call
+
+
+@attrs.define
+class ListArguments:
+    path: Annotated[str, "The directory."] = "."
+    pattern: Annotated[
+        str | None, MaxLen(1000), 'Glob from path: "*" is one level, "**/*.{js,ts}" any depth.'
+    ] = None
+    limit: Annotated[int, Ge(1), Le(100_000), "Most entries."] = 200
+    include_ignored: Annotated[bool, INCLUDE_IGNORED] = False
+
+
+def create(settings: FileSettings, project: Project) -> Tool:
+    scope = Scope("file_list", settings, project, "file_read")
+
+    def file_list(args: ListArguments, context: Context) -> Result:
+        glob, left_out = compile_glob(args.pattern), LeftOut()
+        only_folders = (args.pattern or "").endswith("/")
+        entries: list[Result] = []
+        with whole_call("file_list", args.path):
+            start = scope.root.relative(args.path or ".")
+            found = scope.root.stat(start)
+            if found is None:
+                raise FileNotFoundError(errno.ENOENT, "")
+            if not stat.S_ISDIR(found.st_mode):
+                scope.check(start)
+                return {"entries": [_entry(printable(start), found)], "truncated": False}
+            for prefix, folder, folders in visit(
+                scope, start, glob, args.include_ignored, left_out, context
+            ):
+                entries += [{"path": printable(prefix + n), "type": "directory"} for n in folders]
+                for file in () if only_folders else folder.files[: args.limit + 1]:
+                    with contextlib.suppress(FileNotFoundError, PermissionError):
+                        found = file.stat(follow_symlinks=False)
+                        entries.append(_entry(printable(prefix + file.name), found))
+                if len(entries) > args.limit:
+                    break
+        truncated = len(entries) > args.limit
+        notes = [str(left_out)]
+        if truncated:
+            notes.append("There are more entries: narrow path or pattern, or raise limit.")
+        elif not entries and args.pattern and "/" not in args.pattern:
+            notes.append(f'For any depth, the pattern is "**/{printable(args.pattern)}".')
+        message = " ".join(notes).strip()
+        result = {"entries": entries[: args.limit], "truncated": truncated}
+        return result | {"message": message} if message else result
+
+    return tool(
+        file_list,
+        description="List a directory tree, or find files by name with a glob. "
+        "Leaves out what git ignores.",
+        tags=("file", "read"),
+        read_only=True,
+        open_world=False,
+    )
+
+
+def _entry(path: str, found: os.stat_result) -> Result:
+    if stat.S_ISREG(found.st_mode):
+        return {"path": path, "type": "file", "size_bytes": found.st_size}
+    return {"path": path, "type": "symlink" if stat.S_ISLNK(found.st_mode) else "other"}

@@ -1,0 +1,76 @@
+"""Replace literal text, whatever the line ends, and touch nothing else."""
+
+from collections.abc import Iterator
+
+from ._results import RefusalError
+
+MAX_BYTES = 16 << 20
+MAX_MATCHES = 100_000
+
+
+def replace(text: str, old: str, new: str, *, every: bool) -> str:
+    # Who spells out a carriage return that is really there means line ends to the letter.
+    literal = "\r" not in text or ("\r" in old and old in text)
+    only_cr = not literal and "\n" not in text
+    plain = text
+    if not literal:
+        plain = text.replace("\r", "\n") if only_cr else text.replace("\r\n", "\n")
+    if "\r\n" in old and old not in text:
+        old, new = old.replace("\r\n", "\n"), new.replace("\r\n", "\n")
+    starts = _find(plain, old, every)
+    if len(text) + len(starts) * (len(new) - len(old)) > MAX_BYTES:
+        raise RefusalError("too_large", f"The file would grow past {MAX_BYTES} bytes.")
+    if literal:
+        return text.replace(old, new)
+
+    new = new.replace("\r\n", "\n")
+    versions = {end: new.replace("\n", end) for end in ("\n", "\r\n", "\r")}
+    pieces, done, newline = [], 0, -1
+    last = text.rfind("\n")
+    for start, end in _spans(text, starts, len(old)):
+        if newline < min(start, last):  # new lines end as the line of the match does
+            newline = text.find("\n", start) if start <= last else last
+        crlf = newline > 0 and text[newline - 1] == "\r"
+        pieces += [text[done:start], versions["\r" if only_cr else "\r\n" if crlf else "\n"]]
+        done = end
+    return "".join([*pieces, text[done:]])
+
+
+def _find(text: str, old: str, every: bool) -> list[int]:
+    starts: list[int] = []
+    # For a single edit, overlapping matches are as ambiguous as any others.
+    step, most = (len(old), MAX_MATCHES) if every else (1, 20)
+    position = text.find(old)
+    while position >= 0 and len(starts) <= most:
+        starts.append(position)
+        position = text.find(old, position + step)
+    if not starts:
+        from ._diff import nearest
+
+        raise RefusalError("no_match", f"old does not occur in the file.{nearest(text, old)}")
+    if every and len(starts) > most:
+        raise RefusalError("too_large", f"old occurs more than {most} times.")
+    if not every and len(starts) > 1:
+        lines = ", ".join(str(text.count("\n", 0, start) + 1) for start in starts[:most])
+        raise RefusalError(
+            "ambiguous",
+            f"old occurs on lines {lines}{' and more' if len(starts) > most else ''}. "
+            "Add text around it to single one out, or set replace_all.",
+        )
+    return starts
+
+
+def _spans(text: str, starts: list[int], length: int) -> Iterator[tuple[int, int]]:
+    """Turn positions that count CRLF as one character into real ones."""
+    end = counted = 0
+    for target in starts:
+        start = _advance(text, end, target - counted)
+        end = _advance(text, start, length)
+        counted = target + length
+        yield start, end
+
+
+def _advance(text: str, position: int, count: int) -> int:
+    while count:
+        position, count = position + count, text.count("\r\n", position, position + count + 1)
+    return position

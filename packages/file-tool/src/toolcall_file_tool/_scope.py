@@ -1,0 +1,136 @@
+"""What one tool may touch: its own settings, and those of the tools whose powers it shares."""
+
+import contextlib
+import functools
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from toolcall_safe_path import PathPolicy, Root, fold
+from toolcall_spi import Context, Project, ToolConfigurationError
+
+from ._results import RefusalError, Result, each, failure
+from ._settings import FileSettings
+
+Rule = Callable[[str], None]
+
+
+class Scope:
+    def __init__(self, name: str, settings: FileSettings, project: Project, *shared: str) -> None:
+        self.settings = settings
+        self.project = project
+        self.tools = {name: settings}
+        for other in shared:
+            if isinstance(found := project.settings(other), FileSettings):
+                self.tools[other] = found
+        base = _base(settings)
+        if not os.path.isdir(base):
+            raise ToolConfigurationError(f'{name}: base_dir "{base}" is not a directory.')
+        self._folder_rules = [
+            _folder_rule(other, base, _base(found))
+            for other, found in self.tools.items()
+            if not base.is_relative_to(_base(found))
+        ]
+        self._rules = self._folder_rules + [
+            _extension_rule(other, found)
+            for other, found in self.tools.items()
+            if found.allow_extensions is not None or found.deny_extensions
+        ]
+        self.restricted = bool(self._rules)
+        self.root = Root(
+            os.path.expanduser(settings.base_dir),
+            project[PathPolicy],
+            check=self.check if self._rules else None,
+        )
+
+    def check(self, path: str) -> None:
+        """Refuse a file that an extension rule, or another tool's base_dir, keeps out."""
+        for rule in self._rules:
+            rule(path)
+
+    def check_folder(self, path: str) -> None:
+        for rule in self._folder_rules:
+            rule(path)
+
+    def require_binary(self) -> None:
+        for name, settings in self.tools.items():
+            if not settings.allow_binary:
+                raise RefusalError(
+                    "binary_not_allowed",
+                    f"Base64 is turned off. The operator can allow it with {name}.allow_binary.",
+                )
+
+    def require_size(self, size: int, what: str, advice: str) -> None:
+        for name, settings in self.tools.items():
+            if size > settings.max_file_size_bytes:
+                raise RefusalError(
+                    "too_large",
+                    f"{what} has {size} bytes, and {name}.max_file_size_bytes is "
+                    f"{settings.max_file_size_bytes}. {advice}",
+                )
+
+    def parents_for(self, path: str) -> list[str]:
+        """Return the folders that a resolved path lacks, deepest first, if they may be made."""
+        missing = []
+        while (path := os.path.dirname(path)) and not self.root.stat(path, follow=False):
+            missing.append(path)
+        for name, settings in self.tools.items():
+            if missing and not settings.create_directories:
+                raise RefusalError(
+                    "not_found",
+                    f"The directory {missing[-1]!r} does not exist. The operator can have it "
+                    f"made with {name}.create_directories.",
+                )
+        return missing
+
+    def change(
+        self, jobs: Sequence[tuple[str, Callable[[], Result]]], context: Context
+    ) -> list[Result]:
+        """Run the items of one call under one wait for the lock."""
+        with contextlib.ExitStack() as stack:
+            try:
+                stack.enter_context(self.root.lock(cancelled=context.cancelled))
+            except OSError as error:
+                return [failure(path, error) for path, _ in jobs]
+            return each(jobs, context.cancelled)
+
+    def mention(self, tool: str, text: str) -> str:
+        """Return advice about another tool, if the model has that tool."""
+        return f" {text}" if tool in self.project.tools else ""
+
+
+def _base(settings: FileSettings) -> Path:
+    return Path(os.path.realpath(os.path.expanduser(settings.base_dir)))
+
+
+def _folder_rule(name: str, base: Path, other: Path) -> Rule:
+    prefix = f"{other.relative_to(base)}/" if other.is_relative_to(base) else None
+
+    def rule(path: str) -> None:
+        if prefix is None or not path.startswith(prefix):
+            raise RefusalError(
+                "outside_root", f"{path!r} is outside {name}.base_dir, which this tool obeys too."
+            )
+
+    return rule
+
+
+def _extension_rule(name: str, settings: FileSettings) -> Rule:
+    allowed, denied = settings.allow_extensions, settings.deny_extensions or ()
+
+    def rule(path: str) -> None:
+        has = functools.partial(_has_extension, fold(path.rpartition("/")[2]))
+        if any(map(has, denied)):
+            reason = f"{name}.deny_extensions lists its extension"
+        elif allowed is not None and not any(map(has, allowed)):
+            listed = ", ".join(f'"{e}"' for e in allowed if e not in denied) or "nothing"
+            reason = f"{name}.allow_extensions allows only {listed}"
+        else:
+            return
+        raise RefusalError("extension_not_allowed", f"{path!r} is refused: {reason}.")
+
+    return rule
+
+
+def _has_extension(name: str, extension: str) -> bool:
+    return name.endswith(f".{extension}") if extension else "." not in name
