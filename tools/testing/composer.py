@@ -1,6 +1,7 @@
 """Small Composer projects whose packages come from a local folder, never from Packagist."""
 
 import json
+import shutil
 import zipfile
 from pathlib import Path
 
@@ -18,6 +19,17 @@ class Plugin implements PluginInterface {
     public function uninstall(Composer $composer, IOInterface $io) {}
 }
 """
+
+
+def offline(monkeypatch):
+    """Return the tool's and the project's settings for a Composer that cannot reach any host.
+
+    The variable stops only curl. Without that extension, Composer uses PHP's own streams.
+    """
+    monkeypatch.setenv("COMPOSER_DISABLE_NETWORK", "1")
+    program = ["php", "-d", "allow_url_fopen=0", shutil.which("composer")]
+    project = {"pass_env": ["COMPOSER_DISABLE_NETWORK"], "read_paths": program[-1:]}
+    return {"composer_path": program}, project
 
 
 class Shop:

@@ -1,11 +1,14 @@
 """Each operation, on real Composer."""
 
 import json
+import os
 import re
+import subprocess
 import zipfile
 
 import pytest
 
+from testing.composer import offline
 from toolcall_spi.testing import check_tool
 
 pytestmark = pytest.mark.needs("composer")
@@ -62,6 +65,7 @@ def test_a_version_conflict_is_a_failure_that_explains_itself(stocked):
     stderr = stocked.fails("require", package_constraints={"acme/log": "^2.0"})
     assert "acme/http 1.0.0 requires acme/log ^1.0" in stderr
     assert "vendor/" not in stderr
+    assert '"with_all_dependencies"' in stderr
     assert stocked.files() == before
 
 
@@ -148,10 +152,9 @@ def test_outdated(stocked):
 
 
 def test_diagnose(shop, monkeypatch):
-    monkeypatch.setenv("COMPOSER_DISABLE_NETWORK", "1")
-    stdout = shop.call("diagnose", project={"pass_env": ["COMPOSER_DISABLE_NETWORK"]})["stdout"]
-    assert "Checking platform settings" in stdout
-    assert re.search("Network (is )?disabled", stdout)
+    stdout = shop.call("diagnose", *offline(monkeypatch))["stdout"]
+    assert "Checking composer.json: OK" in stdout
+    assert re.search("(?i)https connectivity to packagist:.*\\s*.*skip", stdout)
 
 
 def test_show(stocked):
@@ -184,7 +187,7 @@ def test_depends(stocked):
 def test_prohibits_asks_about_the_newest_stable_version_by_default(stocked):
     stocked.publish("acme/log", "3.0.0-beta1")
     assert stocked.ok("prohibits", package="acme/log", constraint="1.0.0")["stdout"] == ""
-    result = stocked.ok("prohibits", package="acme/log")
+    result = stocked.ok("prohibits", {"max_output_length": 100}, package="acme/log")
     assert "acme/http 1.0.0 requires acme/log (^1.0)" in result["stdout"]
     assert "Checked against 2.0.0" in result["stderr"]
     assert "Checked against" in stocked.ok("prohibits", package="php")["stderr"]
@@ -210,3 +213,24 @@ def test_clear_cache_empties_our_cache_whatever_the_project_says(shop):
     assert "All caches cleared" in shop.ok("clear_cache", project={"confine": False})["stderr"]
     shop.fails("run_script", script="look")
     assert zipfile.is_zipfile(shop.path / "repo/acme-log-1.0.0.zip")
+
+
+@pytest.mark.needs("git")
+def test_a_package_is_cloned_into_a_git_project_that_stays_clean(shop, tmp_path):
+    def git(folder, *arguments):
+        identity = ["-c", "user.name=Test", "-c", "user.email=test@example.com"]
+        env = os.environ | {"GIT_CONFIG_GLOBAL": os.devnull}
+        return subprocess.check_output(["git", *identity, *arguments], cwd=folder, env=env)
+
+    (source := tmp_path / "money").mkdir()
+    (source / "composer.json").write_text('{"name": "acme/money"}')
+    shop.edit(repositories=[{"type": "git", "url": str(source)}, {"packagist.org": False}])
+    for folder in (source, shop.path):
+        for step in ("init -q", "add .", "commit -qm First", "tag 1.0.0"):
+            git(folder, *step.split())
+    shop.ok("require", project={"read_paths": [source]}, package_constraints={"acme/money": "^1"})
+    assert (shop.path / "vendor/acme/money/.git").is_dir()
+    status = git(shop.path, "status", "--porcelain").decode().splitlines()
+    assert status == [" M composer.json", "?? composer.lock", "?? vendor/"]
+    shop.ok("remove", packages=["acme/money"])
+    assert not (shop.path / "vendor/acme/money").exists()

@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 import toolcall_composer_tool
-from testing.composer import Shop
+from testing.composer import Shop, offline
 from toolcall_spi import ToolExecutionError, diagnose
 
 pytestmark = pytest.mark.needs("composer")
@@ -121,8 +121,8 @@ def test_require_starts_a_project_from_the_users_repositories(shop, users_home, 
     repositories = [{"type": "package", "package": package}, {"packagist.org": False}]
     (users_home / "config.json").write_text(json.dumps({"repositories": repositories}))
     (shop.path / "composer.json").unlink()
-    monkeypatch.setenv("COMPOSER_DISABLE_NETWORK", "1")
-    setup = {"allow_plugins": ["acme/*"]}, {"pass_env": ["COMPOSER_DISABLE_NETWORK"]}
+    settings, project = offline(monkeypatch)
+    setup = settings | {"allow_plugins": ["acme/*"]}, project
     wanted = {"acme/meta": "^1.0"}
     shop.ok("require", *setup, package_constraints=wanted, dry_run=True)
     shop.fails("require", *setup, package_constraints={"acme/meta": "^9"})
@@ -138,6 +138,7 @@ def test_an_install_folder_outside_needs_write_paths(shop, tmp_path, key):
         shop.edit(config={key: folder}, require={"acme/log": "*"})
         assert '"write_paths"' in shop.fails("install")
     assert not any(outside.iterdir())
+    assert script(shop, "true")["status"] == "SUCCESS"
     shop.ok("install", project={"write_paths": [outside]})
     assert (outside / "acme/log").exists() == (key == "vendor-dir")
 

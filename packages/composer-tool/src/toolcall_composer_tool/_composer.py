@@ -28,6 +28,8 @@ from ._operations import Operation, Prohibits, Remove, Require, RunScript
 from ._settings import ComposerSettings
 
 _MAX_LOCK_BYTES = 64 << 20
+_MAX_RAW_BYTES = 1 << 20
+_UNLOCKED = contextlib.nullcontext()
 
 
 @attrs.frozen
@@ -105,7 +107,8 @@ class _Call:
 
     def _unreachable_folders(self) -> Iterator[str]:
         """In the sandbox's private /tmp or home, an install would succeed and then vanish."""
-        if not self._policy.confine or self._operation.read_only:
+        operation = self._operation
+        if not self._policy.confine or operation.read_only or isinstance(operation, RunScript):
             return
         base = self._root.path
         writable = [base, *(_real(base, path) for path in self._policy.write_paths)]
@@ -127,7 +130,8 @@ class _Call:
         operation = self._operation
         if isinstance(operation, Prohibits) and not (operation.constraint or "").strip():
             # Composer insists on a version, and the usual question is about the newest.
-            shown = self._execute(["show", "--all", "--format=json", "--", operation.package])
+            arguments = ["show", "--all", "--format=json", "--", operation.package]
+            shown = self._execute(arguments, raw=True)
             if not (shown.ok and (version := _plan.newest_version(shown.stdout))):
                 self._record(attrs.evolve(shown, stdout=""))
                 self._notes.append('No version of the package was found. Send "constraint".')
@@ -180,7 +184,7 @@ class _Call:
         self._notes += outcome.notes
         return ok
 
-    def _execute(self, arguments: Sequence[str]) -> Outcome:
+    def _execute(self, arguments: Sequence[str], *, raw: bool = False) -> Outcome:
         operation, settings = self._operation, self._settings
         home = _home.Home(settings, self._executor.cache / "composer")
         auth = self._read("auth.json", _manifest.MAX_BYTES)
@@ -232,7 +236,8 @@ class _Call:
             timeout=limit and max(limit - self._spent, 0.001),
             idle_timeout=settings.activity_timeout_seconds,
             stop_on=_output.PROMPT if settings.non_interactive_enforced else None,
-            max_output=settings.max_output_length,
+            max_output=_MAX_RAW_BYTES if raw else settings.max_output_length,
+            raw_stdout=raw,
             compact=compact,
             home_files=files,
             read_paths=home.read_paths,
@@ -251,9 +256,6 @@ class _Call:
             return self._root.trusted.read(name, limit).decode(errors="replace")
         except FileNotFoundError:
             return ""
-
-
-_UNLOCKED = contextlib.nullcontext()
 
 
 def _real(base: Path, path: str | Path) -> Path:

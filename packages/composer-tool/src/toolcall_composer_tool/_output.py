@@ -27,6 +27,7 @@ _USAGE = re.compile(
 _NOISE = re.compile(
     r"^(?:  - Downloading \S+ \(.*\)|\d+ packages? you are using (?:is|are) looking for funding\."
     r"|Use the `composer fund` command.*|Loading composer repositories with package information"
+    r"|Composer is operating significantly slower than normal .*"
     r"|Composer could not detect the root package .*|\d+ package suggestions? w.* added.*)\n",
     re.MULTILINE,
 )
@@ -83,6 +84,11 @@ def advice(stderr: str, settings: ComposerSettings) -> Iterator[str]:
             f"Nobody has decided whether the plugin {name} may run. Set "
             f'"config": {{"allow-plugins": {{"{name}": true}}}} in composer.json, or false to '
             f"install it without running it. Or the operator can {operator}."
+        )
+    if "Use the option --with-all-dependencies" in stderr:
+        yield (
+            'To let locked packages move, put the constraint in composer.json and run "update" '
+            'with "with_all_dependencies".'
         )
     if _AUTHENTICATION.search(stderr) and not settings.pass_credentials:
         yield (
