@@ -6,7 +6,7 @@ import os
 import signal
 import subprocess
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from ._environment import resolve, within
 from ._errors import CommandError
@@ -92,6 +92,16 @@ def _may_mount() -> bool:
     return bool(int(effective, 16) >> 21 & 1)
 
 
+def _spread(paths: Iterable[str]) -> Iterator[str]:
+    """Replace a folder that would cover the sandbox's own, such as `/`, with what it holds."""
+    for path in paths:
+        if within(_HOME, path):
+            inner = {os.path.join(path, name) for name in os.listdir(path)}
+            yield from _spread(filter(os.path.exists, inner - {"/dev", "/proc", "/tmp"}))
+        else:
+            yield path
+
+
 class _Options:
     """bwrap's options, and the descriptors that they name."""
 
@@ -119,6 +129,9 @@ class _Options:
             for capability in _ROOT_CAPABILITIES:
                 self.add("--cap-add", capability)
         self.add("--proc", "/proc", "--dev", "/dev", "--perms", "1777", "--tmpfs", "/tmp")
+        if os.geteuid() == 0:
+            # User 0 needs no capability to write /proc/sys, where it could name a program to run.
+            self.add("--remount-ro", "/proc")
         self.add("--tmpfs", _HOME)
         for name, text in launch.home_files.items():
             self.add("--perms", "0600", "--file", self.data(text.encode()), f"{_HOME}/{name}")
@@ -134,7 +147,7 @@ class _Options:
         modes: dict[str, str] = {}
         links: dict[str, str] = {}
         for mode, paths in (("read", access.read), ("write", access.write)):
-            for path in paths:
+            for path in _spread(paths):
                 real, crossed = resolve(path)
                 modes[real] = mode
                 links |= crossed

@@ -3,6 +3,7 @@
 import contextlib
 import fcntl
 import os
+import re
 import sys
 from collections.abc import Callable
 
@@ -77,6 +78,9 @@ class Capture:
     def masked(self, start: int, redactor: Redactor, *, finished: bool) -> tuple[str, int, str]:
         """Like `since`, but cleaned and masked."""
         head, gap, tail = self.since(start)
+        # Half a secret is not recognised, so the broken line on each side of a gap goes too.
+        if resumed := gap and re.search(rb"[\r\n]", tail[:4096]):
+            gap, tail = gap + resumed.end(), tail[resumed.end() :]
         last = clean(tail if gap else head)
         if not finished:
             lines, newline, rest = last.rpartition("\n")
@@ -84,9 +88,8 @@ class Capture:
         last = redactor.redact(last)
         if not gap:
             return last, 0, ""
-        # Half a secret is not recognised, so the broken line on each side of the gap goes too.
         first, reach = redactor.redact(clean(head)), redactor._reach()
         end = max(first.rfind("\n") + 1, len(first) - reach)
-        begin = min(last.find("\n") + 1 or reach, reach)
+        begin = 0 if resumed else min(last.find("\n") + 1 or reach, reach)
         gap += len(first[end:].encode()) + len(last[:begin].encode())
         return first[:end], gap, last[begin:]

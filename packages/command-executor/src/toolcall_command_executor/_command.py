@@ -76,7 +76,13 @@ class Command:
             raise InvalidCommandError("A variable's name cannot be empty or contain '='.")
         if any(name.startswith("/") or ".." in name.split("/") for name in self.home_files):
             raise InvalidCommandError("home_files must lie inside the home folder.")
-        for text in (*self.argv, *self.env, *self.env.values(), os.fspath(self.cwd)):
+        for text in (
+            *self.argv,
+            *self.env,
+            *self.env.values(),
+            *self.home_files,
+            os.fspath(self.cwd),
+        ):
             if re.search("[\0\ud800-\udc7f\udd00-\udfff]", text):
                 raise InvalidCommandError(
                     "Arguments and variables cannot contain a NUL character or a lone surrogate."

@@ -71,13 +71,6 @@ def _create(path: str, data: bytes) -> None:
         file.write(data)
 
 
-def _make_proc(path: str) -> None:
-    _mount("proc", path, _MS_NODEV | _MS_NOEXEC)
-    for name in ("sys", "sysrq-trigger", "irq", "bus"):  # user 0 needs no capability to write them
-        if os.path.exists(f"{path}/{name}"):
-            _bind(f"{path}/{name}", f"{path}/{name}", _READ_ONLY)
-
-
 def _make_dev(path: str) -> None:
     _mount("tmpfs", path, _MS_NODEV, "mode=755")
     for name in ("null", "zero", "full", "random", "urandom", "tty"):
@@ -104,7 +97,7 @@ def _build_filesystem(options: list[list[str]]) -> None:
             case ["--perms", mode]:
                 continue
             case ["--proc", path]:
-                _make_proc(f"/new{path}")
+                _mount("proc", f"/new{path}", _MS_NODEV | _MS_NOEXEC)
             case ["--dev", path]:
                 _make_dev(f"/new{path}")
             case ["--tmpfs", path]:

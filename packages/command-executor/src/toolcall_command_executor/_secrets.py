@@ -1,14 +1,17 @@
 """Find the secret values in a settings file."""
 
+import json
 import re
 from collections.abc import Iterator, Sequence
 from urllib.parse import unquote
 
 _WORDS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _SECRET_WORD = re.compile(
-    r"\w*(?:secret|token|password|passwd|passphrase|credential|apikey|accesskey|privatekey)s?"
-    r"|(?:db|pg)?pass|pwd|pw|keys?|auth|oauth|bearer|salt|pepper"
+    r"\w*(?:secret|token|password|passwd|passphrase|credential|apikey|accesskey|secretkey)s?"
+    r"|(?:db|pg)?pass|pwd|pw|(?:private)?keys?|salt|pepper"
 )
+_SECRET_LAST_WORD = ("auth", "oauth", "authorization", "bearer")
+_OTHER_KEY = re.compile(r"\b(?:cache|partition|sort|primary|foreign|routing|public|site) keys?\b")
 # A name that ends like this describes a secret and holds none: TOKEN_TTL, AUTH_DRIVER, KEY_PATH.
 _ABOUT = re.compile(
     r"url|uri|endpoint|host|domain|port|path|file|dir|name|user|username|email|header|prefix|type"
@@ -30,11 +33,16 @@ _ISSUED = re.compile(
     r"[\w.-]{16,}"
 )
 _KEY_LINE = re.compile(r"^[ \t]*([A-Za-z0-9+/]{20,}={0,2})[ \t]*$", re.MULTILINE)
-# `.env`, `.npmrc`, INI, YAML and JSON all come down to a name, `=` or `:`, and a value.
+# `.env`, `.npmrc`, INI, TOML and YAML all come down to a name, `=` or `:`, and a value.
 _ASSIGNMENT = re.compile(
-    r"""(?<![\w.-])([\w.-]++)["']?[ \t]*+(?:=|:(?=[ \t"']))[ \t]*+
+    r"""(?<![\w.-])([\w.-]++)["']?[^\S\n]*+(?:=|:(?=[\s"']))[^\S\n]*+
     (?:"((?:[^"\\]|\\.)*+)"|'([^']*+)'|`([^`]*+)`|(?![{\[])([^\n]*))""",
     re.VERBOSE | re.DOTALL,
+)
+_NETRC_OR_PGPASS = re.compile(
+    r"^[ \t]*+(?:(?:machine|default|login)\b[^\n]{0,256}?[ \t])?password[ \t]++([^\s=:]\S*)"
+    r"|^[^\s:=#]++:[\d*]++:(?:[^\s:]++:){2}(\S+)",
+    re.MULTILINE,
 )
 URL_PASSWORD = re.compile(r"""(://[^\s/:"'<>]{0,256}+:)([^\s/"<>]{1,512})(?=@)""")
 
@@ -44,7 +52,8 @@ def is_secret_key(name: str) -> bool:
     words = [word.lower() for word in _WORDS.findall(name)]
     if not words or _ABOUT.fullmatch(words[-1]) or name in ("PWD", "SSH_AUTH_SOCK"):
         return False
-    return any(_SECRET_WORD.fullmatch(word) for word in words)
+    rest = _OTHER_KEY.sub("", " ".join(words)).split()
+    return words[-1] in _SECRET_LAST_WORD or any(map(_SECRET_WORD.fullmatch, rest))
 
 
 def is_placeholder(value: str) -> bool:
@@ -84,13 +93,34 @@ class Secrets:
                     self.values.add(value)
             elif opaque and _looks_random(value):
                 self.values.add(value)
+            elif opaque and "://" in value:  # a webhook's path, a DSN's key, a token in the query
+                self.values.update(filter(_looks_random, re.split(r"[^\w+-]+", value)))
 
     def add_file(self, text: str) -> None:
         """Take what is secret in the text of a `.env`, credentials or key file."""
-        self.add_variables(list(_assignments(text)), opaque=True)
+        text = text.removeprefix("\ufeff")
+        try:
+            variables = list(_leaves("", json.loads(text)))
+        except (ValueError, RecursionError):
+            # Also line by line, so that one stray quote does not hide the lines after it.
+            lines = text.split("\n")
+            variables = [pair for part in (text, *lines) for pair in _assignments(part)]
+            variables += (("", line) for line in lines if "://" in line)
+            variables += (("password", m[1] or m[2]) for m in _NETRC_OR_PGPASS.finditer(text))
+        self.add_variables(variables, opaque=True)
         self.values.update(_KEY_LINE.findall(text))
-        self.add_variables([("", line) for line in text.split("\n") if "://" in line])
-        self.add_variables(re.findall(r"(?:^|\s)(password)[ \t]+([^\s=:]\S*)", text))  # .netrc
+
+
+def _leaves(key: str, value: object) -> Iterator[tuple[str, str]]:
+    if isinstance(value, str):
+        yield key, value
+    elif isinstance(value, list):
+        for item in value:
+            yield from _leaves(key, item)
+    elif isinstance(value, dict):
+        for name, item in value.items():
+            # Composer files tokens by host: {"github-oauth": {"github.com": "..."}}.
+            yield from _leaves(key if is_secret_key(key) and name != "username" else name, item)
 
 
 def _looks_random(value: str) -> bool:
@@ -109,7 +139,7 @@ def _assignments(text: str) -> Iterator[tuple[str, str]]:
             unescaped = re.sub(r"\\(.)", lambda m: "\n" if m[1] == "n" else m[1], value)
             readings = {value, unescaped}
         else:
-            value = re.split(r"(?:^|[ \t])#", bare, maxsplit=1)[0].strip()
+            value = re.split(r"(?:^|\s)#", bare, maxsplit=1)[0].strip()
             readings = {value, value.partition("#")[0], value.strip("\"'")}
         for reading in readings | {value.replace("$$", "$")}:
             yield key, reading

@@ -20,6 +20,8 @@ else:
         /home/linuxbrew/.linuxbrew /var/lib/ca-certificates"""
 # Only root could read these anyway, and confined code that runs as root should not.
 _SYSTEM_SECRETS = "/etc/shadow /etc/shadow- /etc/gshadow /etc/gshadow- /etc/ssh /etc/ssl/private"
+# Homebrew's services keep their data and sockets beside its programs.
+_SERVICE_DATA = "/opt/homebrew/var /usr/local/var /home/linuxbrew/.linuxbrew/var"
 
 # Version managers whose shims need the manager's own folder: its variable, and its usual place.
 _MANAGERS = {
@@ -32,7 +34,7 @@ _MANAGERS = {
     "RBENV_ROOT": ".rbenv",
 }
 # What a program in PREFIX/bin finds beside it. The rest of PREFIX may be anything.
-_BESIDE_BIN = ("bin", "lib", "lib64", "libexec", "include", "share", "ssl", "pyvenv.cfg")
+_BESIDE_BIN = ("bin", "lib", "lib64", "libexec", "include", "share", "etc", "ssl", "pyvenv.cfg")
 
 
 @attrs.define
@@ -50,7 +52,7 @@ def system_paths() -> list[str]:
 
 
 def system_secrets() -> list[str]:
-    paths = _SYSTEM_SECRETS.split() if os.geteuid() == 0 else []
+    paths = _SERVICE_DATA.split() + (_SYSTEM_SECRETS.split() if os.geteuid() == 0 else [])
     return [os.path.realpath(path) for path in paths if os.path.exists(path)]
 
 
