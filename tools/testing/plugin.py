@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import uuid
 
 import hypothesis
 import pytest
@@ -15,6 +16,11 @@ def missing(reason):
     if os.environ.get("TOOLCALL_REQUIRE_PROGRAMS"):
         pytest.fail(reason)
     pytest.skip(reason)
+
+
+def fault_rounds(quick):
+    """Return how long a fault test runs: `quick` rounds, or what `nox -s faults` asks for."""
+    return int(os.environ.get("TOOLCALL_FAULT_ROUNDS", quick))
 
 
 def pytest_configure(config):
@@ -31,8 +37,10 @@ def pytest_runtest_setup(item):
 
 @pytest.fixture(scope="session", autouse=True)
 def private_state(tmp_path_factory):
-    """Keep locks, snapshots and caches out of the contributor's home folder."""
+    """Keep tests away from the contributor's state, caches and Docker engine."""
     with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("DOCKER_HOST", f"unix:///tmp/no-engine-{uuid.uuid4().hex}.sock")
+        patch.delenv("DOCKER_CONTEXT", raising=False)
         for name in ("XDG_STATE_HOME", "XDG_CACHE_HOME"):
             patch.setenv(name, str(tmp_path_factory.mktemp(name.lower())))
         yield
