@@ -4,7 +4,6 @@ import argparse
 import importlib
 import os
 import platform
-import re
 import sys
 import tempfile
 from datetime import date
@@ -13,6 +12,9 @@ from pathlib import Path
 from harness import OURS, measure
 
 HERE = Path(__file__).parent
+# This topic compares our own interfaces, so it has a table of its own.
+WIDE = "interfaces"
+WIDE_HEADER = "| Work | Input | `call` | `acall` | LangChain | MCP | CLI |\n" + "|---" * 7 + "|"
 HEADER = "| Work | toolcall | Beside | Ratio | Target |\n|---|---|---|---|---|"
 
 
@@ -41,6 +43,10 @@ def lines(row, costs):
             lead = "| | "
 
 
+def wide_line(row, costs):
+    return f"| {row.name} | {' | '.join(amount(cost, row.unit) for cost in costs.values())} |"
+
+
 def chart(measured, path):
     from matplotlib import pyplot
 
@@ -61,15 +67,22 @@ def chart(measured, path):
     figure.savefig(path, metadata={"Date": None, "Creator": None})
 
 
-def publish(measured):
+def publish(measured, wide):
     machine = (
         f"Measured on {date.today()}: {os.cpu_count()} cores, {platform.system()} "
-        f"{platform.machine()}, CPython {platform.python_version()}."
+        f"{platform.machine()}, CPython {platform.python_version()}.\n"
     )
-    table = "\n".join(line for row, costs in measured for line in lines(row, costs))
+    by_work = sorted(wide, key=lambda pair: pair[0].name.partition(" | ")[0])
+    tables = {
+        "peers": [machine, HEADER, *(line for pair in measured for line in lines(*pair))],
+        WIDE: [WIDE_HEADER, *(wide_line(*pair) for pair in by_work)],
+    }
     page = HERE / "README.md"
-    body = f"<!-- table -->\n{machine}\n\n{HEADER}\n{table}\n<!-- end -->"
-    page.write_text(re.sub(r"(?s)<!-- table -->.*<!-- end -->", lambda _: body, page.read_text()))
+    text = page.read_text()
+    for name, table in tables.items():
+        before, start, rest = text.partition(f"<!-- {name} -->\n")
+        text = before + start + "\n".join(table) + rest[rest.index("\n<!-- end -->") :]
+    page.write_text(text)
     chart(measured, HERE / "ratios.svg")
 
 
@@ -81,20 +94,25 @@ def main():
     options = parser.parse_args()
     if options.write and options.topics:
         parser.error("--write needs a run of every topic")
+    if unknown := {*options.topics} - {*topics}:
+        parser.error(f"no such topic: {', '.join(unknown)}")
     sys.path.append(str(HERE.parent))
 
-    measured = []
+    measured, wide = [], []
     print(HEADER)
-    for topic in options.topics or topics:
+    for topic in sorted(options.topics or topics, key=WIDE.__eq__):
+        if topic == WIDE:
+            print("\n" + WIDE_HEADER)
         with tempfile.TemporaryDirectory(prefix="bench") as folder:
             for name in ("XDG_STATE_HOME", "XDG_CACHE_HOME"):
                 os.environ[name] = f"{folder}/{name.lower()}"
             (work := Path(folder, "work")).mkdir()
             for row in importlib.import_module(f"rows.{topic}").rows(work):
-                measured.append((row, measure(row)))
-                print(*lines(*measured[-1]), sep="\n", flush=True)
+                pair = row, measure(row)
+                (wide if topic == WIDE else measured).append(pair)
+                print(*[wide_line(*pair)] if topic == WIDE else lines(*pair), sep="\n", flush=True)
     if options.write:
-        publish(measured)
+        publish(measured, wide)
 
 
 if __name__ == "__main__":
