@@ -1,0 +1,206 @@
+"""One project's npm: from a parsed command to what the executor runs, and back."""
+
+import contextlib
+import os
+import shlex
+import stat
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import attrs
+
+from toolcall_command_executor import (
+    Command,
+    CommandError,
+    Executor,
+    InvalidCommandError,
+    Outcome,
+    Output,
+    ProgramNotFoundError,
+    Redactor,
+    SandboxPolicy,
+    SandboxUnavailableError,
+    find_program,
+)
+from toolcall_safe_path import PathPolicy, Root
+from toolcall_spi import (
+    Context,
+    InvalidToolCallError,
+    Project,
+    ToolConfigurationError,
+    ToolExecutionError,
+)
+
+from . import _npmrc, _output
+from ._parser import Invocation, parse
+from ._prefix import pinned_prefix, projects_around
+from ._settings import NpmSettings
+
+# Variables, so that an npm which a script starts is quiet too.
+_QUIET = {"fund": "false", "update-notifier": "false", "progress": "false", "color": "false"}
+# Git's hooks and settings are read-only, so their installers are told not to try.
+_NO_HOOKS = {"HUSKY": "0", "SKIP_INSTALL_SIMPLE_GIT_HOOKS": "1", "LEFTHOOK": "0"}
+# Whoever sets these chooses who can read a request, and so its credentials.
+_ROUTE = {"proxy": "null", "https-proxy": "null", "strict-ssl": "true"}
+_PROJECT_FILES = ("package.json", "package-lock.json", "npm-shrinkwrap.json", ".npmrc")
+
+
+# The npm interface reports both as execution errors. The first base says who can act.
+class FolderError(InvalidToolCallError, ToolExecutionError):
+    """The model named a folder that cannot be used."""
+
+
+class SetupError(ToolConfigurationError, ToolExecutionError):
+    """The root, npm or a sandbox is missing."""
+
+
+@attrs.frozen
+class Plan:
+    """A command that is ready to run, and how to show it."""
+
+    command: Command
+    shown: str
+    folder: str
+    credentials_held: bool
+
+
+class Npm:
+    """What `npm_tool` and `npm_job` share."""
+
+    def __init__(self, settings: NpmSettings, project: Project) -> None:
+        self.settings = settings
+        try:
+            self._root = Root(settings.base_path.expanduser(), project[PathPolicy])
+        except OSError as error:
+            raise SetupError(f'base_path "{settings.base_path}" is not a directory.') from error
+        self.executor = Executor(
+            self._root, project[SandboxPolicy], cache="npm", mask_root=settings.sanitize_base_path
+        )
+
+    def parse(self, command: str) -> Invocation:
+        return parse(command, safe_mode=self.settings.safe_mode)
+
+    def plan(self, call: Invocation, cwd: str, timeout: float | None, context: Context) -> Plan:
+        """Check the folders and decide npm's configuration. Call it inside `tool_errors`."""
+        root, settings = self._root.path, self.settings
+        folder = self._folder(cwd)
+        projects = projects_around(root, folder)
+        for path in call.folders:
+            self._inside(os.path.join(projects[0] if projects else folder, path), f'"{path:.200}"')
+        program = find_program(os.path.expanduser(settings.npm_path), root)
+        if program is None:
+            raise SetupError("npm was not found. The operator can install it, or set npm_path.")
+
+        user = _npmrc.load(program, find_program("node", root))
+        cache = self.executor.cache
+        # On the command line, these outrank the project's .npmrc.
+        pinned = {
+            "userconfig": "~/.npmrc",
+            "globalconfig": "~/.npmrc-global",
+            "cache": str(cache / "npm"),
+            "logs-dir": str(cache / "npm/_logs"),
+            "global": "false",
+            "location": "user",
+            "git": "git",
+        }
+        credentials = user.credentials if settings.pass_credentials and call.uses_registry else {}
+        if credentials:
+            # A pipe can be read once. npm does so before it starts any install script.
+            pinned["globalconfig"] = "/dev/stdin"
+            route = {key: user.get(key, default) for key, default in _ROUTE.items()}
+        else:
+            route = {}
+
+        harmless = call.runs_no_code and not self._links_out(projects)
+        command = Command(
+            [program, *(f"--{key}={value}" for key, value in pinned.items())],
+            cwd=folder.relative_to(root),
+            env=_npmrc.as_variables(user.variables | route | _QUIET) | _NO_HOOKS,
+            timeout=timeout,
+            max_output=settings.max_output_length,
+            stdin=_npmrc.as_file(credentials),
+            home_files={".npmrc": _npmrc.as_file(user.files)},
+            read_paths=_npmrc.paths_in(user.files | user.variables | credentials),
+            read_only=call.read_only,
+            secrets=user.secrets,
+            confinement="preferred" if harmless else "required",
+        )
+
+        def ask_npm() -> Path:
+            question = attrs.evolve(
+                command, argv=[*command.argv, "prefix"], raw_stdout=True, max_output=10_000
+            )
+            return Path(
+                self.executor.run(question, cancelled=context.cancelled).stdout.rstrip("\n")
+            )
+
+        prefix = pinned_prefix(root, folder, ask_npm)
+        argv = [*command.argv, *([f"--prefix={prefix}"] if prefix else []), *call.argv]
+        # Whoever asks for a log level gets the log as it is.
+        verbatim = call.flags.get("loglevel", "silent") not in ("silent", "error")
+        command = attrs.evolve(command, argv=argv, compact=None if verbatim else _output.compact)
+        if not settings.sanitize_base_path:
+            shown, where = shlex.join([settings.npm_path, *call.words]), str(folder)
+        else:
+            redactor = Redactor(paths=(root, self._root.given))
+            shown, where = redactor.redact(shlex.join(["npm", *call.words])), str(command.cwd)
+        return Plan(command, shown, where, bool(user.credentials))
+
+    def streams(self, output: Output) -> dict[str, Any]:
+        """Return the `stdout` and `stderr` of a result."""
+        streams = {"stdout": output.stdout, "stderr": output.stderr}
+        if self.settings.sanitize_base_path:
+            cache = str(self.executor.cache)
+            return {name: text.replace(cache, "~/.cache") for name, text in streams.items()}
+        return streams
+
+    def notes(self, plan: Plan, outcome: Outcome) -> list[str]:
+        return [
+            *outcome.notes,
+            *_output.notes(
+                f"{outcome.stdout}\n{outcome.stderr}",
+                credentials_passed=self.settings.pass_credentials,
+                credentials_held=plan.credentials_held,
+            ),
+        ]
+
+    def _folder(self, cwd: str) -> Path:
+        label = f'cwd "{cwd:.200}"'
+        folder = self._inside(cwd or ".", label)
+        status = self._root.stat(folder)
+        if status is None or not stat.S_ISDIR(status.st_mode):
+            raise FolderError(f"{label} is not an existing folder of the project.")
+        return folder
+
+    def _inside(self, path: str, label: str) -> Path:
+        try:
+            return self._root.resolve(path)
+        except OSError as error:
+            reason = error.strerror or error
+            raise FolderError(f"{label} must be a folder inside the project. {reason}") from error
+
+    def _links_out(self, projects: list[Path]) -> bool:
+        """Whether npm, with no sandbox around it, would be led to a file outside the project."""
+        try:
+            for folder in projects:
+                for name in _PROJECT_FILES:
+                    self._root.resolve(folder / name)
+        except OSError:
+            return True
+        return False
+
+
+@contextlib.contextmanager
+def tool_errors() -> Iterator[None]:
+    """Turn the executor's errors into those of a tool."""
+    try:
+        yield
+    except InvalidCommandError as error:
+        raise FolderError(str(error)) from error
+    except (ProgramNotFoundError, SandboxUnavailableError) as error:
+        raise SetupError(str(error)) from error
+    except CommandError as error:
+        raise ToolExecutionError(str(error)) from error
+    except OSError as error:
+        raise ToolExecutionError(f"npm could not run: {error.strerror or error}") from error

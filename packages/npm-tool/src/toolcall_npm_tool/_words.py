@@ -1,0 +1,54 @@
+"""Split a command as a shell would, and explain what only a shell could do."""
+
+import re
+import shlex
+
+from toolcall_spi import InvalidToolCallError
+
+MAX_LENGTH = 32_768
+
+_QUOTED = re.compile(r"""'[^']*+'|"(?:[^"\\]|\\.)*+"|\\\r\n|\\.""", re.DOTALL)
+_OPERATOR = re.compile(r"[|&;<>]+|\$\(|`|[\r\n]")
+_UNSENDABLE = re.compile("[\0\ud800-\udfff]")
+# What a word processor or a web page makes of a space, a quote or a flag's hyphen.
+_TYPOGRAPHIC = re.compile(r"[\xa0\u2018\u2019\u201c\u201d]|(?<!\S)[\u2010-\u2015\u2212\uff0d]")
+
+
+def split(command: str) -> list[str]:
+    """Return the words after a leading `npm`. Nothing is expanded."""
+    if len(command) > MAX_LENGTH:
+        raise InvalidToolCallError(f"command is longer than {MAX_LENGTH:,} characters.")
+    if _UNSENDABLE.search(command):
+        raise InvalidToolCallError("command cannot contain a NUL character or a lone surrogate.")
+    line = _QUOTED.sub(_join_lines, command.removeprefix("\ufeff")).strip()
+    try:
+        words = shlex.split(line)
+    except ValueError as error:
+        raise InvalidToolCallError(f"command cannot be split into words: {error}.") from None
+
+    bare = _QUOTED.sub("_", line)
+    if found := _OPERATOR.search(bare):
+        raise InvalidToolCallError(
+            f"command is not run by a shell, so {found[0]!r} does not work. Make separate calls, "
+            "one command each; both output streams are returned. Quote an argument that "
+            'contains such a character, as in install "react@>=18".'
+        )
+    if found := _TYPOGRAPHIC.search(bare):
+        raise InvalidToolCallError(
+            f"command contains the typographic character U+{ord(found[0]):04X}. "
+            "Use plain spaces, quotes and hyphens, or put the text in quotes."
+        )
+    if words and re.match(r"\w+=", words[0]):
+        raise InvalidToolCallError(
+            "command cannot set a variable. Set it in a script in package.json and run that; "
+            "the operator's pass_env setting passes on the host's variables."
+        )
+    if words and words[0].lower() == "npm":
+        del words[0]
+    if not words:
+        raise InvalidToolCallError('command is empty. Send for example "install" or "run build".')
+    return words
+
+
+def _join_lines(quoted: re.Match[str]) -> str:
+    return "" if quoted[0] in ("\\\n", "\\\r\n") else quoted[0]
