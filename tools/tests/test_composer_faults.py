@@ -1,7 +1,6 @@
 """Kill the host during a Composer change."""
 
 import json
-import os
 import random
 import re
 import shutil
@@ -14,11 +13,12 @@ import pytest
 
 from testing.canary import processes_with
 from testing.composer import Shop
+from testing.plugin import fault_rounds
 from toolcall_spi import Toolbox
 
 pytestmark = pytest.mark.needs("composer")
 
-ROUNDS = int(os.environ.get("TOOLCALL_FAULT_ROUNDS", "6"))
+ROUNDS = fault_rounds(6)
 NAMES = ("composer.json", "composer.lock")
 SETTINGS = {"allow_plugins": ["acme/plugin"], "config_patch_mode": "TEMPORARY"}
 HOST = """

@@ -217,6 +217,13 @@ def test_the_projects_auth_json_works_and_is_masked(shop, private):
     assert "***MASKED***" in script(shop, "cat auth.json")["stdout"]
 
 
+def test_a_link_to_the_users_auth_json_passes_nothing(shop, private, users_home):
+    (users_home / "auth.json").write_text(json.dumps(private))
+    (shop.path / "auth.json").symlink_to(users_home / "auth.json")
+    assert '"pass_credentials"' in shop.fails("install")
+    shop.ok("install", {"pass_credentials": True})
+
+
 def test_the_users_repositories_lose_their_credentials(shop, users_home):
     repository = {
         "type": "composer",

@@ -19,7 +19,7 @@ from toolcall_command_executor import (
     SandboxPolicy,
     shorten,
 )
-from toolcall_safe_path import Root
+from toolcall_safe_path import OutsideRootError, Root
 from toolcall_spi import Context, InvalidToolCallError, ToolExecutionError
 
 from . import _backups, _home, _manifest, _output, _plan
@@ -187,7 +187,10 @@ class _Call:
     def _execute(self, arguments: Sequence[str], *, raw: bool = False) -> Outcome:
         operation, settings = self._operation, self._settings
         home = _home.Home(settings, self._executor.cache / "composer")
-        auth = self._read("auth.json", _manifest.MAX_BYTES)
+        auth = ""
+        # A link to the user's own auth.json is common. The sandbox hides its target.
+        with contextlib.suppress(OutsideRootError):
+            auth = self._read("auth.json", _manifest.MAX_BYTES)
         secrets = [
             *home.secrets,
             *_home.credentials(_home.parse(auth)),

@@ -111,7 +111,7 @@ def _leaves(value: Any, depth: int = 0) -> Iterator[str]:
 
 def _anonymous(value: Any) -> Any:
     """Return repositories without `options`, where headers go, or passwords in their URLs."""
-    if isinstance(value, dict):
+    if isinstance(value, dict) and value.get("type") != "path":
         return {key: _anonymous(item) for key, item in value.items() if key != "options"}
     if isinstance(value, list):
         return [_anonymous(item) for item in value]
