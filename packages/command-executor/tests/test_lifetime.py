@@ -169,6 +169,11 @@ def test_a_prompt_without_a_newline_ends_the_run(plain):
     assert plain.run(sh("echo 'asks [y/N] '; sleep 1.3", stop_on=prompt)).ok
 
 
+def test_a_prompt_that_repeats_ends_the_run(plain):
+    script = "until read answer; do printf 'Go on? '; done"
+    assert plain.run(sh(script, stop_on=re.compile(r"\? \Z"))).ending == "matched"
+
+
 def test_a_process_outlives_the_thread_that_started_it(executor, project):
     started = []
     script = "echo ready; until [ -e go ]; do sleep 0.02; done; echo alive"
@@ -196,6 +201,21 @@ def test_a_process_dies_with_a_host_that_is_killed(executor, project, marker, tm
         assert processes_with(marker)
         python.kill()
     eventually(lambda: not processes_with(marker) and not os.listdir(temporary))
+
+
+def test_a_host_that_is_killed_while_starting_leaves_nothing(executor, marker):
+    code = f"""
+import os, time
+executor.run(Command(['true']))
+for step in range(40):
+    if not (child := os.fork()):
+        executor.run(Command(['perl', '-e', 'sleep 300', {marker[:9]!r} + {marker[9:]!r}]))
+    time.sleep(step / 1000)
+    os.kill(child, 9)
+    os.waitpid(child, 0)
+"""
+    subprocess.run(host(executor, code), check=True)
+    eventually(lambda: not processes_with(marker))
 
 
 def test_a_host_that_exits_still_moves_a_planted_path_aside(executor, project):

@@ -10,12 +10,20 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from ._environment import resolve, within
 from ._errors import CommandError
-from ._launch import Access, Launch, data_fd, helper_env
+from ._launch import Access, Launch, data_fd, helper_env, pipe
 from ._supervisor import descendants, send, status
 
 _HOME = "/run/toolcall/home"
 # Root keeps these so that it can work in a project that another user owns, as in a container.
 _ROOT_CAPABILITIES = ("CAP_CHOWN", "CAP_DAC_OVERRIDE", "CAP_FOWNER")
+
+# --die-with-parent takes hold only once the mounts are made. This covers a host killed before that.
+_WATCHER = """
+while read -r key value; do
+  case $key in group) pids="$pids -$value" ;; '"child-pid":') pids="$pids ${value%,}" ;; esac
+done
+kill -s KILL -- $pids
+"""
 
 
 class Bubblewrap:
@@ -30,25 +38,31 @@ class Bubblewrap:
     ) -> None:
         assert launch.access
         self._report = b""
-        self._status, theirs = os.pipe()
-        stack.callback(os.close, self._status)
-        with contextlib.ExitStack() as passed:
-            passed.callback(os.close, theirs)
-            options = _Options(passed)
-            options.add("--json-status-fd", options.fd(theirs))
-            options.describe(launch, launch.access)
-            # Through a descriptor, so that `ps` shows no variable and none acts on bwrap itself.
-            packed = options.data(b"".join(os.fsencode(word) + b"\0" for word in options.words))
-            self._bwrap = subprocess.Popen(
-                [*program, "--args", packed, "--", *launch.argv],
-                stdin=stdio[0],
-                stdout=stdio[1],
-                stderr=stdio[2],
-                cwd="/",
-                env=helper_env(),
-                pass_fds=options.fds,
-                start_new_session=True,
-            )
+        watcher = _start_watcher(stack)
+        with contextlib.ExitStack() as ours:
+            with contextlib.ExitStack() as passed:
+                self._status, theirs = pipe(stack, passed)
+                packed, packing = pipe(passed, ours)
+                options = _Options(passed)
+                options.add(
+                    "--json-status-fd", options.fd(theirs), "--info-fd", options.fd(watcher)
+                )
+                options.describe(launch, launch.access)
+                self._bwrap = subprocess.Popen(
+                    [*program, "--args", options.fd(packed), "--", *launch.argv],
+                    stdin=stdio[0],
+                    stdout=stdio[1],
+                    stderr=stdio[2],
+                    cwd="/",
+                    env=helper_env(),
+                    pass_fds=options.fds,
+                    start_new_session=True,
+                )
+            # bwrap waits for its options, so it starts nothing before the watcher knows of it.
+            # That way `ps` shows no variable either, and none acts on bwrap itself.
+            with contextlib.suppress(BrokenPipeError), open(packing, "wb", closefd=False) as file:
+                os.write(watcher, b"group %d\n" % self._bwrap.pid)
+                file.write(b"".join(os.fsencode(word) + b"\0" for word in options.words))
 
     def fileno(self) -> int:
         return self._status
@@ -81,6 +95,24 @@ class Bubblewrap:
                 send({pid}, signal.SIGKILL)
                 time.sleep(0.0002)
         return code if code >= 0 else 128 - code
+
+
+def _start_watcher(stack: contextlib.ExitStack) -> int:
+    """Return a pipe to a process that ends the sandbox if the pipe closes before the stack does."""
+    with contextlib.ExitStack() as passed:
+        theirs, ours = pipe(passed, stack)
+        watcher = subprocess.Popen(
+            ["/bin/sh", "-c", _WATCHER],
+            stdin=theirs,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            cwd="/",
+            env={},
+            start_new_session=True,
+        )
+    stack.callback(watcher.wait)
+    stack.callback(watcher.kill)
+    return ours
 
 
 def _may_mount() -> bool:

@@ -24,8 +24,8 @@ class Command:
         env: Variables on top of the allow-listed ones. A leading `~/` is the private home folder.
         timeout: Seconds until the run ends as "timeout". None is no limit.
         idle_timeout: Seconds without output until the run ends as "idle".
-        stop_on: Ends the run as "matched" if, after a second's silence, it is found in the last
-            kilobyte of a stream. End it with `\\Z` to catch a prompt that waits for an answer.
+        stop_on: Ends the run as "matched" if it is found in the last kilobyte of a stream, which
+            is searched once a second. End it with `\\Z` to catch a prompt.
         compact: Rewrites each stream's text after it is masked and before it is cut. A very long
             stream comes as two texts, its start and its end.
         max_output: Characters kept of each stream, from its start and its end.

@@ -75,6 +75,14 @@ def data_fd(data: bytes, stack: contextlib.ExitStack) -> int:
     return file.fileno()
 
 
+def pipe(reader: contextlib.ExitStack, writer: contextlib.ExitStack) -> tuple[int, int]:
+    """Make a pipe, and give each end to the stack that is to close it."""
+    ends = os.pipe()
+    reader.callback(os.close, ends[0])
+    writer.callback(os.close, ends[1])
+    return ends
+
+
 def script(path: str) -> list[str]:
     """Return the argv that runs one of our files, deaf to the working folder and site-packages."""
     return [sys.executable, "-I", "-S", path]

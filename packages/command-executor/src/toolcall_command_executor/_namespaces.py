@@ -21,6 +21,7 @@ _ARGUMENTS = {
     **dict.fromkeys(("--perms", "--tmpfs", "--remount-ro", "--chdir", "--unsetenv"), 1),
     **dict.fromkeys(("--file", "--symlink", "--ro-bind", "--bind-fd", "--ro-bind-fd"), 2),
     "--unshare-user": 0,
+    "--info-fd": 1,
     "--setenv": 2,
 }
 _libc = ctypes.CDLL(None, use_errno=True)
@@ -163,13 +164,20 @@ def _main(packed: int, argv: list[str]) -> int:
 
     _enter_namespaces(own_user="--unshare-user" in last)
     _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    os.close(int(last["--info-fd"]))
+    alive, held = os.pipe2(os.O_NONBLOCK)
     if init := os.fork():
-        # Raises, which ends the sandbox too, if the host died before the line above took effect.
         os.write(int(last["--json-status-fd"]), b'{"child-pid": %d}\n' % init)
         return _wait(init)
 
     _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-    os.setsid()
+    os.close(held)
+    try:
+        os.read(alive, 1)
+    except BlockingIOError:
+        os.setsid()
+    else:
+        return 1  # the parent was gone before its death could be signalled
     _build_filesystem(options)
     os.closerange(3, 2**31 - 1)
     _drop_privileges([_CAPABILITIES[o[1]] for o in options if o[0] == "--cap-add"])

@@ -13,14 +13,14 @@ from typing import Self
 from ._capture import Capture
 from ._command import Command, Ending, Outcome, Output
 from ._errors import CommandError
-from ._launch import Launch, Spawn, Tree
+from ._launch import Launch, Spawn, Tree, pipe
 from ._redactor import Redactor
 from ._text import clean
 
 _GRACE = 2.0  # seconds between TERM and KILL
 _TICK = 0.05  # how often a waiting caller is asked whether it is cancelled
 _PROGRESS = 0.25  # seconds between two progress lines
-_SILENCE = 1.0  # seconds without output before it may be a prompt
+_PROMPT = 1.0  # seconds between two looks for a prompt
 
 _running: set["Process"] = set()
 os.register_at_fork(after_in_child=_running.clear)
@@ -221,11 +221,11 @@ class Process:
             self._started.set()
 
     def _run(self, launch: Launch, spawn: Spawn, stack: contextlib.ExitStack) -> int:
-        woken, wake = _pipe(stack, stack)
+        woken, wake = pipe(stack, stack)
         with contextlib.ExitStack() as theirs:
             feeding = stack.enter_context(contextlib.ExitStack())
-            stdin, feed = _pipe(theirs, feeding)
-            (out, stdout), (err, stderr) = _pipe(stack, theirs), _pipe(stack, theirs)
+            stdin, feed = pipe(theirs, feeding)
+            (out, stdout), (err, stderr) = pipe(stack, theirs), pipe(stack, theirs)
             os.set_blocking(feed, False)
             # What fits is there from the start, for programs that read it without waiting.
             unfed = _feed(feed, memoryview(self._command.stdin.encode(errors="replace")), feeding)
@@ -271,18 +271,18 @@ class Process:
         """Yield descriptors as they become ready, and enforce the limits meanwhile."""
         idle = _seconds(self._command.idle_timeout)
         self._heard = time.monotonic()
-        hard_at, examined = self._heard + _seconds(self._command.timeout), 0.0
+        hard_at = self._heard + _seconds(self._command.timeout)
+        prompt_at = self._heard + _PROMPT if self._command.stop_on else math.inf
         while not self._ending:
-            watching = self._command.stop_on and examined != self._heard
-            prompt_at = self._heard + _SILENCE if watching else math.inf
             wait = min(hard_at, self._heard + idle, prompt_at) - time.monotonic()
             ready = poll.poll(min(max(wait, 0), 3600) * 1000)
             yield from (fd for fd, _ in ready)
             now = time.monotonic()
             if now >= hard_at:
                 self._end("timeout")
-            elif not ready and now >= prompt_at:
-                examined = self._heard
+            elif now >= prompt_at:
+                # Not only in silence: at the end of its input, a prompt tends to repeat for ever.
+                prompt_at = now + _PROMPT
                 if self._is_prompting():
                     self._end("matched")
             elif not ready and now >= self._heard + idle:
@@ -305,14 +305,6 @@ class Process:
         assert self._command.stop_on
         ends = (capture.since(max(0, capture.size - 1024)) for capture in self._captures)
         return any(self._command.stop_on.search(clean(head + tail)) for head, _, tail in ends)
-
-
-def _pipe(reader: contextlib.ExitStack, writer: contextlib.ExitStack) -> tuple[int, int]:
-    """Make a pipe, and give each end to the stack that is to close it."""
-    ends = os.pipe()
-    reader.callback(os.close, ends[0])
-    writer.callback(os.close, ends[1])
-    return ends
 
 
 def _feed(fd: int, data: memoryview, closer: contextlib.ExitStack) -> memoryview:
