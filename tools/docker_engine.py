@@ -68,11 +68,18 @@ def private_engine():
 
 def docker(host, *args, check=True):
     """Run the bare docker command against the engine at `host`."""
-    argv = ["docker", f"--host={host}", *map(str, args)]
-    done = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+    argv = ["docker", *map(str, args)]
+    done = subprocess.run(
+        argv, stdin=subprocess.DEVNULL, capture_output=True, text=True, env=_env(host)
+    )
     if check and done.returncode:
         raise EngineError(f"{argv} failed: {done.stderr}")
     return done
+
+
+def _env(host):
+    env = {name: value for name, value in os.environ.items() if name != "DOCKER_CONTEXT"}
+    return env | {"DOCKER_HOST": host}
 
 
 def import_image(host):
@@ -91,8 +98,8 @@ def import_image(host):
         tmp = tarfile.TarInfo("tmp")
         tmp.type, tmp.mode = tarfile.DIRTYPE, 0o1777
         tar.addfile(tmp)
-    argv = ["docker", f"--host={host}", "import", "-", IMAGE]
-    subprocess.run(argv, input=archive.getvalue(), capture_output=True, check=True)
+    argv = ["docker", "import", "-", IMAGE]
+    subprocess.run(argv, input=archive.getvalue(), env=_env(host), capture_output=True, check=True)
 
 
 @contextlib.contextmanager
@@ -112,7 +119,7 @@ def main(command):
         return __doc__
     try:
         with engine_for_tests() as host:
-            env = {**os.environ, "DOCKER_HOST": host, HOST_VARIABLE: host}
+            env = _env(host) | {HOST_VARIABLE: host}
             return subprocess.run(command, env=env).returncode
     except EngineError as error:
         return str(error)

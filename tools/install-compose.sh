@@ -7,6 +7,8 @@ set -eu
 prefix=${1:-/usr/local}
 environment=$prefix/lib/toolcall-compose
 
+export DOCKER_HOST=unix:///dev/null # no engine is needed
+
 if docker compose version 2>/dev/null; then
     exit 0
 fi

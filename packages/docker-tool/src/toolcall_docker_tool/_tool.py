@@ -1,0 +1,228 @@
+"""docker_tool: its definition, and the way from a call to its result."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from toolcall_command_executor import (
+    CommandError,
+    Executor,
+    Outcome,
+    ProgramNotFoundError,
+    SandboxPolicy,
+    find_program,
+    shorten,
+)
+from toolcall_safe_path import PathError, PathPolicy, Root, state_folder
+from toolcall_spi import (
+    Check,
+    Context,
+    Factory,
+    InvalidToolCallError,
+    Project,
+    Tool,
+    ToolConfigurationError,
+    ToolError,
+    ToolExecutionError,
+    tool,
+)
+
+from ._arguments import READ_ONLY, Arguments, Settings
+from ._client import INSTALL_COMPOSE, Client, Unfinished
+from ._compose import RECREATE, Compose
+from ._containers import check_container, check_links, describe, find_container, list_containers
+from ._files import Files, within
+from ._findings import Findings
+from ._model import Loader
+from ._watch import Watch
+
+DESCRIPTION = (
+    "Run the project's Docker Compose stack and manage containers. list shows containers; start, "
+    "stop and restart take one. compose_up starts services detached, and its success only means "
+    "that they started: compose_wait gives a service's exit code, compose_logs its output. "
+    "compose_exec runs a command in a running service, compose_run in a new container that is "
+    "then removed. compose_build builds an image, compose_config shows the resolved model, "
+    "compose_down removes containers and keeps volumes. Check HTTP endpoints with compose_exec "
+    "(curl, wget). Paths are relative to the project root. Host paths outside it and host "
+    "privileges are refused. Secrets are masked in output."
+)
+_RUNS_NO_CODE = frozenset({"list", "compose_logs", "compose_config", "compose_build"})
+_MAY_END_ALL = frozenset({"stop", "compose_down", "compose_run", "compose_wait"})
+_INSTALL_DOCKER = (
+    "The docker command ({}) was not found. The operator can install Docker "
+    '(https://docs.docker.com/get-docker/), or set "docker_path".'
+)
+
+
+class _Docker:
+    def __init__(self, settings: Settings, project: Project) -> None:
+        try:
+            self._root = Root(settings.base_path, project[PathPolicy])
+        except PathError as error:
+            raise ToolConfigurationError(f'docker_tool, "base_path": {error}') from error
+        self._settings = settings
+        self._executor = Executor(self._root, project[SandboxPolicy])
+        self._watch = Watch(self._executor)
+        self._models: dict[bytes, tuple[str, str]] = {}
+
+    def client(self, context: Context, timeout: float) -> Client:
+        return Client(self._executor, self._settings, context, timeout)
+
+    def call(self, args: Arguments, context: Context) -> dict[str, Any]:
+        settings = self._settings
+        timeout = min(args.timeout or settings.default_timeout, settings.max_timeout)
+        client = self.client(context, timeout)
+        notes: list[str] = []
+        try:
+            outcome = self._watched(args, client, notes)
+        except Unfinished as stop:
+            outcome = stop.outcome
+        except ProgramNotFoundError as error:
+            raise ToolConfigurationError(_INSTALL_DOCKER.format(settings.docker_path)) from error
+        except (InvalidToolCallError, CommandError, OSError) as error:
+            # A message can quote the model, and so any value that was interpolated into it.
+            kind = InvalidToolCallError if isinstance(error, ToolError) else ToolExecutionError
+            raise kind(client.redactor().redact(" ".join([str(error), *notes]))) from error
+
+        notes += outcome.notes
+        if outcome.ending == "cancelled":
+            raise ToolExecutionError(" ".join(["The call was cancelled.", *notes]))
+        timed_out = outcome.ending == "timeout"
+        if timed_out:
+            notes.append(
+                f'Timed out after {timeout} s. "timeout" can be up to {settings.max_timeout} '
+                '(the operator\'s "max_timeout").'
+            )
+        state = "service_started" if args.action == "compose_up" and outcome.ok else None
+        stderr = outcome.stderr
+        if notes:
+            stderr = "\n".join([*filter(None, [stderr.rstrip("\n")]), *notes, ""])
+        # Each step masked its own output, but Compose's first errors came before all was known.
+        stderr = client.redactor().redact(stderr) if stderr else ""
+        return {
+            "stdout": shorten(outcome.stdout, settings.max_output_length),
+            "stderr": shorten(stderr, settings.max_output_length),
+            "exit_code": outcome.exit_code,
+            "success": outcome.ok,
+            "timed_out": timed_out,
+            "state": "timed_out" if timed_out else state or "command_completed",
+        }
+
+    def close(self) -> None:
+        self._watch.sweep()
+
+    def _watched(self, args: Arguments, client: Client, notes: list[str]) -> Outcome:
+        findings = Findings(Files(self._root), self._settings.allow)
+        if args.action in _RUNS_NO_CODE:
+            notes += self._watch.sweep()
+            return self._act(args, client, findings)
+        with self._watch.during(notes) as guard:
+            try:
+                return self._act(args, client, findings)
+            finally:
+                if findings.root_is_writable and not findings.lines:
+                    self._watch.keep(guard)
+                if self._watch.is_standing and args.action in _MAY_END_ALL:
+                    everyone = list_containers(client.for_cleanup())
+                    ours = [c for c in everyone if c.lives_in(findings.files.root)]
+                    if all(c.state in ("exited", "created", "dead") for c in ours):
+                        self._watch.keep(None)
+
+    def _act(self, args: Arguments, client: Client, findings: Findings) -> Outcome:
+        if args.action == "list":
+            return self._list(client)
+        if args.container:
+            return self._control(args.action, args.container, client, findings)
+        # The checked model must be out of reach of the containers that mount the project.
+        exposed = within(os.path.realpath(tempfile.gettempdir()), findings.files.root)
+        parent = state_folder("compose") if exposed else None
+        with tempfile.TemporaryDirectory(prefix="toolcall-compose-", dir=parent) as scratch:
+            loader = Loader(args, client, findings, os.path.realpath(scratch), self._models)
+            compose = Compose(args, client, findings, loader, self._settings.max_output_length)
+            outcome: Outcome = getattr(compose, args.action.removeprefix("compose_"))()
+            return outcome
+
+    def _list(self, client: Client) -> Outcome:
+        everyone = list_containers(client)
+        root, allowed = str(self._root.path), self._settings.allow_containers
+        shown = [container for container in everyone if container.is_reachable(root, allowed)]
+        rows = [("NAME", "SERVICE", "STATUS", "IMAGE", "PORTS")]
+        rows += [(c.name, c.service or "-", c.status, c.image, c.ports) for c in shown]
+        lines = [" | ".join(filter(None, row)) for row in rows] if shown else ["No containers."]
+        if hidden := len(everyone) - len(shown):
+            lines.append(f'{hidden} more are out of reach (the operator\'s "allow_containers").')
+        return Outcome(client.redactor().redact("\n".join(lines)) + "\n", "", 0)
+
+    def _control(self, verb: str, name: str, client: Client, findings: Findings) -> Outcome:
+        everyone = list_containers(client)
+        container = find_container(everyone, name)
+        root, allowed = findings.files.root, self._settings.allow_containers
+        if not container.is_reachable(root, allowed):
+            reason = "belongs to another Compose project" if allowed is None else "is not allowed"
+            raise InvalidToolCallError(
+                f'The container {name} {reason}. The operator can list it in "allow_containers".'
+            )
+        for detail in describe(client, [container]) if verb != "stop" else ():
+            if container.lives_in(root):
+                check_container(client, detail, everyone, findings)
+                findings.refuse(RECREATE)
+            else:
+                check_links(detail, findings)
+                findings.refuse("Replace the link")
+        outcome = client.run(verb, "--", container.id)
+        stdout = outcome.stdout.replace(container.id, container.name)
+        return Outcome(stdout, outcome.stderr, outcome.exit_code, outcome.ending)
+
+
+def _create(settings: Settings, project: Project) -> Tool:
+    docker = _Docker(settings, project)
+    return tool(
+        docker.call,
+        close=docker.close,
+        name="docker_tool",
+        description=DESCRIPTION,
+        parameters=Arguments,
+        tags=("docker", "compose"),
+        read_only=lambda args: args.action in READ_ONLY,
+    )
+
+
+def _for_project(root: Path) -> dict[str, Any]:
+    return {"base_path": root}
+
+
+def _is_available(settings: Settings) -> bool:
+    return find_program(settings.docker_path, settings.base_path) is not None
+
+
+def _diagnose(settings: Settings, project: Project) -> Iterator[Check]:
+    if not (program := find_program(settings.docker_path, settings.base_path)):
+        yield Check("docker", False, _INSTALL_DOCKER.format(settings.docker_path))
+        return
+    yield Check("docker", True, program)
+    docker = _Docker(settings, project)
+    try:
+        version = docker.client(Context(), 15).attempt("compose", "version")
+        yield Check("compose", version.ok, version.stdout.strip() or INSTALL_COMPOSE)
+    except (ToolError, CommandError, Unfinished):
+        yield Check("compose", False, INSTALL_COMPOSE)
+    try:
+        [server] = docker.client(Context(), 15).table("version", version=".Server.Version")
+        yield Check("engine", True, f"Docker Engine {server['version']}")
+    except (ToolError, CommandError) as error:
+        yield Check("engine", False, str(error))
+    except Unfinished:
+        yield Check("engine", False, "The Docker engine did not answer in 15 s. Restart it.")
+
+
+docker_tool = Factory(
+    "docker_tool",
+    settings=Settings,
+    create=_create,
+    for_project=_for_project,
+    project_settings=(PathPolicy, SandboxPolicy),
+    is_available=_is_available,
+    diagnose=_diagnose,
+)

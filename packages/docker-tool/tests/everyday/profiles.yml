@@ -1,0 +1,9 @@
+services:
+  app: {image: nginx}
+  adminer:
+    image: adminer
+    profiles: [tools]
+  monitor:
+    image: cadvisor
+    profiles: [monitoring]
+    privileged: true

@@ -1,0 +1,127 @@
+"""Mounting the project is ordinary, and its protected paths stay read-only."""
+
+import time
+
+import pytest
+
+
+@pytest.fixture
+def repository(project):
+    for name in (".git/config", ".git/hooks/keep", ".mcp.json", "lib/nested/.git/config"):
+        project.write(name, "")
+    project.service("volumes: ['.:/app'], working_dir: /app")
+    return project
+
+
+@pytest.mark.parametrize("action", ["compose_exec", "compose_run"])
+def test_the_project_is_writable_but_for_its_protected_paths(repository, action):
+    repository.ok("compose_up")
+    attempts = [
+        "echo x > ordinary",
+        "echo x > lib/nested/ordinary",
+        "cat .git/config",
+        "echo x > .git/hooks/pre-commit",
+        "echo x > .mcp.json",
+        "rm .mcp.json",
+        "mv .git moved",
+        "echo x > lib/nested/.git/config",
+        "mv lib moved",
+    ]
+    script = "".join(f"({attempt}) && echo {n};" for n, attempt in enumerate(attempts))
+    assert repository.sh(script, action)["stdout"].split() == ["0", "1", "2"]
+
+
+def test_up_twice_recreates_nothing(repository):
+    repository.ok("compose_up")
+    repository.sh("touch /tmp/same new-file")
+    repository.configure()
+    assert "Running" in repository.ok("compose_up")["stderr"]
+    assert repository.sh("ls /tmp/same")["success"]
+
+
+@pytest.mark.parametrize("source", ["./.git", "./.git/hooks", "./link"])
+def test_a_bind_of_a_protected_path_is_read_only(repository, source):
+    (repository.root / "link").symlink_to(".git/hooks")
+    repository.service(f"volumes: ['{source}:/x']")
+    result = repository.sh("ls /x; touch /x/new", "compose_run")
+    assert result["stdout"]
+    assert "Read-only" in result["stderr"]
+
+
+def test_a_second_mount_does_not_uncover_a_protected_path(repository):
+    repository.service("volumes: ['.:/app', './lib:/app/lib', './.git:/app/.git:rw', './lib:/b']")
+    script = (
+        "for d in /app /app/lib/nested /b/nested; do touch $d/.git/x && echo $d; done; echo end"
+    )
+    assert repository.sh(script, "compose_run")["stdout"] == "end\n"
+
+
+def test_a_missing_source_is_created_unless_it_is_protected(project):
+    project.service("volumes: ['./data/new:/x']")
+    assert project.sh("touch /x/file", "compose_run")["success"]
+    assert (project.root / "data/new/file").exists()
+    project.service("volumes: ['./.vscode:/x']")
+    assert "would create" in project.refusal()
+
+
+def test_a_volume_bound_to_the_project_may_not_hold_protected_paths(repository):
+    volume = "volumes: {data: {driver_opts: {type: none, o: bind, device: '${PWD}%s'}}}"
+    repository.service("volumes: [data:/x]", volume % "")
+    assert "protected" in repository.refusal()
+    repository.write("data/file", "here")
+    repository.service("volumes: [data:/x]", volume % "/data")
+    assert repository.sh("cat /x/file", "compose_run")["stdout"] == "here"
+
+
+def test_the_operator_can_lift_the_protection(repository):
+    repository.configure({"allow_protected_paths": [".mcp.json"]})
+    assert repository.sh("echo x > .mcp.json", "compose_run")["success"]
+
+
+def test_a_new_protected_path_is_moved_aside_and_reported(repository):
+    result = repository.sh("echo planted > .envrc", "compose_run")
+    assert not (repository.root / ".envrc").exists()
+    assert ".envrc" in result["stderr"]
+
+
+@pytest.mark.parametrize("ending", ["call", "close"])
+def test_what_a_container_plants_between_calls_is_moved_aside(repository, ending):
+    repository.ok("compose_up")
+    repository.sh("(until [ -e go ]; do sleep 0.1; done; touch .envrc) >/dev/null 2>&1 &")
+    repository.write("go", "")
+    while not (repository.root / ".envrc").exists():
+        time.sleep(0.05)
+    if ending == "call":
+        assert ".envrc" in repository.sh("true")["stderr"]
+    else:
+        repository.box.close()
+    assert not (repository.root / ".envrc").exists()
+
+
+def test_what_the_user_adds_after_down_is_left_alone(repository):
+    repository.ok("compose_up")
+    repository.ok("compose_down")
+    repository.write(".envrc", "")
+    repository.ok("compose_up")
+    assert "Read-only" in repository.sh("echo x > .envrc")["stderr"]
+
+
+def test_a_container_started_by_hand_is_recreated_before_exec(repository, engine):
+    engine("compose", "-f", repository.root / "compose.yml", "up", "-d")
+    refusal = repository.refusal("compose_exec", service="app", command=["true"])
+    assert "./.git is protected, but writable at /app/.git" in refusal
+    assert "compose_up" in refusal
+    repository.ok("compose_up")
+    assert repository.sh("true")["success"]
+
+
+@pytest.mark.parametrize("action", ["start", "restart"])
+def test_starting_again_checks_the_mounts_again(project, outside, action):
+    project.write("data/file", "")
+    project.service("volumes: ['./data:/x']")
+    project.ok("compose_up")
+    name = f"{project.root.name}-app-1"
+    project.ok("stop", container=name)
+    (project.root / "data").rename(project.root / "old")
+    (project.root / "data").symlink_to(outside)
+    assert "./data leads outside the project" in project.refusal(action, container=name)
