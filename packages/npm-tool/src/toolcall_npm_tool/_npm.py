@@ -105,18 +105,19 @@ class Npm:
             "git": "git",
         }
         credentials = user.credentials if settings.pass_credentials and call.uses_registry else {}
+        variables = user.variables | _QUIET
         if credentials:
             # A pipe can be read once. npm does so before it starts any install script.
             pinned["globalconfig"] = "/dev/stdin"
-            route = {key: user.get(key, default) for key, default in _ROUTE.items()}
-        else:
-            route = {}
+            variables |= {key: user.get(key, default) for key, default in _ROUTE.items()}
+        # npm stores the first globalconfig that it meets as a mere default. The second one counts.
+        variables["globalconfig"] = pinned["globalconfig"]
 
         harmless = call.runs_no_code and not self._links_out(projects)
         command = Command(
             [program, *(f"--{key}={value}" for key, value in pinned.items())],
             cwd=folder.relative_to(root),
-            env=_npmrc.as_variables(user.variables | route | _QUIET) | _NO_HOOKS,
+            env=_npmrc.as_variables(variables) | _NO_HOOKS,
             timeout=timeout,
             max_output=settings.max_output_length,
             stdin=_npmrc.as_file(credentials),
