@@ -196,3 +196,27 @@ def test_the_agents_sdk_sends_orphans_unless_filtered(shop):
         shop.box, [], call_model_input_filter=repair_filter(OrphanRepair("lost"))
     )
     assert repaired.run(history) == ["lost"]
+
+
+def test_langchains_own_limit_keeps_the_order_however_long_a_call_is_held_up(shop, monkeypatch):
+    monkeypatch.setattr(_order, "PATIENCE_SECONDS", 0)
+    delay = meddler(lambda call: time.sleep(0.2 * (call["args"]["label"] == "a")))
+    request = {"messages": ["Go."]}, {"max_concurrency": 1}
+    LangChain(shop.box, [CHANGES], middleware=delay).agent.invoke(*request)
+    asyncio.run(LangChain(shop.box, [CHANGES], middleware=delay).agent.ainvoke(*request))
+    assert shop.log == ["a", "b", "c"] * 2
+
+
+def test_the_agents_sdks_own_limit_keeps_the_order_under_a_slow_hook(shop):
+    from agents import AgentHooks
+    from agents.run_config import ToolExecutionConfig
+
+    class Slow(AgentHooks):
+        async def on_tool_start(self, context, agent, tool):
+            await asyncio.sleep(0.2 * (context.tool_call_id == "call0"))
+
+    limit = ToolExecutionConfig(max_function_tool_concurrency=1)
+    loop = OpenAIAgents(shop.box, [CHANGES], tool_execution=limit)
+    loop.agent.hooks = Slow()
+    loop.run()
+    assert shop.log == ["a", "b", "c"]

@@ -11,7 +11,7 @@ from testing.histories import dump, user, write
 from testing.pairing import PROVIDERS, violation
 from testing.providers import ProviderServer
 from testing.replies import whole
-from toolcall_integration_middleware import arun_calls, run_calls, tool_definitions
+from toolcall_integration_middleware import OrphanRepair, arun_calls, run_calls, tool_definitions
 from toolcall_spi import Context
 
 every_provider = pytest.mark.parametrize("provider", PROVIDERS)
@@ -205,3 +205,11 @@ def test_a_reply_of_another_provider_is_refused(shop, provider):
     other = reply("gemini" if provider == "bedrock" else "bedrock", ("crash", {}))
     with pytest.raises(TypeError, match=f"not a reply from {provider}"):
         run_calls(shop.box, other, provider)
+
+
+def test_calls_with_empty_ids_are_run_and_answered(shop):
+    calls = whole("openai-chat", [("", "change", {"label": label}) for label in "ab"])
+    messages = run_calls(shop.box, calls, "openai-chat")
+    assert shop.log == ["a", "b"]
+    assert [message["tool_call_id"] for message in messages[1:]] == ["", ""]
+    assert len(OrphanRepair().repair(messages[:2], "openai-chat")) == 3

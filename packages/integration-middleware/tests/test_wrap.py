@@ -1,6 +1,7 @@
 """Real SDK clients against a loopback server that enforces each provider's pairing rules."""
 
 import asyncio
+import contextlib
 import copy
 import inspect
 import subprocess
@@ -202,6 +203,17 @@ def test_anthropics_tool_runner_starts_from_a_repaired_history(server):
         model="model", max_tokens=1, tools=[], messages=write("anthropic", *ORPHANED)
     )
     assert runner.until_done().content[0].text == "Done."
+
+
+def test_mistrals_client_speaks_responses_too(server):
+    from mistralai.client.errors import ResponseValidationError
+
+    # The server's reply has OpenAI's fields only. What counts is the request.
+    with contextlib.suppress(ResponseValidationError):
+        send(
+            wrap(server.client("mistral")), "openai-responses", write("openai-responses", *ORPHANED)
+        )
+    assert dump(server.histories).count("lost") == 2
 
 
 @pytest.mark.parametrize("provider", ["openai-responses", "gemini"])

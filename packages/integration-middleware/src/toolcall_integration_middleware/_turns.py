@@ -134,7 +134,7 @@ def _pair(calls: list[Call], results: list[Result]) -> None:
         by_id.setdefault(call.id, []).append(call)
     unpaired = []
     for result in results:
-        if result.id and (same := by_id.get(result.id)):
+        if result.id is not None and (same := by_id.get(result.id)):
             result.call = call = same.pop()
             call.answered = True
         elif result.name:
@@ -213,17 +213,10 @@ def _merge(
 ) -> int:
     """Copy messages to `filled` with `new` among their results. Return the next one to copy."""
     last = results[-1] if results[-1].placed else [r for r in results if r.placed][-1]
-    # For each message, what goes before which of its blocks.
-    inserts: dict[int, dict[int, list[Any]]] = {}
     if api.pairs_by_position:
-        ranks: dict[Call | None, int] = {call: rank for rank, call in enumerate(calls)}
-        waiting = [*reversed(new)]
-        for result in results:
-            while waiting and result.placed and ranks[waiting[-1]] < ranks.get(result.call, -1):
-                spot = inserts.setdefault(result.index, {}).setdefault(result.block, [])
-                spot.append(new.pop(waiting.pop()))
-    if new:
-        inserts.setdefault(last.index, {})[last.block + 1] = [*new.values()]
+        inserts = _in_call_order(calls, results, last, new)
+    else:
+        inserts = {last.index: {last.block + 1: [*new.values()]}}
     for index, spots in inserts.items():
         blocks = [*api.blocks(messages[index])]
         for position in reversed(spots):
@@ -232,3 +225,20 @@ def _merge(
         filled += api.with_blocks(messages[index], blocks)
         start = index + 1
     return start
+
+
+def _in_call_order(
+    calls: list[Call], results: list[Result], last: Result, new: dict[Call, Any]
+) -> dict[int, dict[int, list[Any]]]:
+    """Return, for each message, what goes before which of its blocks."""
+    inserts: dict[int, dict[int, list[Any]]] = {}
+    ranks: dict[Call | None, int] = {call: rank for rank, call in enumerate(calls)}
+    waiting = [*reversed(new)]
+    for result in results:
+        while waiting and result.placed and ranks[waiting[-1]] < ranks.get(result.call, -1):
+            spot = inserts.setdefault(result.index, {}).setdefault(result.block, [])
+            spot.append(new[waiting.pop()])
+    if waiting:
+        rest = [new[call] for call in reversed(waiting)]
+        inserts.setdefault(last.index, {})[last.block + 1] = rest
+    return inserts

@@ -34,7 +34,7 @@ class Anthropic(BlockApi):
                     continue
                 content = message["content"]
                 if type(content) is list:
-                    position = 0
+                    answered = 0
                     for block in content:
                         if type(block) is dict:
                             if block["type"] != "tool_use":
@@ -44,9 +44,10 @@ class Anthropic(BlockApi):
                             id = block.id
                         else:
                             continue
-                        if messages[index + 1]["content"][position]["tool_use_id"] != id:
+                        results = messages[index + 1]["content"]
+                        if type(results) is str or results[answered]["tool_use_id"] != id:
                             break
-                        position += 1
+                        answered += 1
                     else:
                         continue
                 elif type(content) is str:
@@ -91,7 +92,7 @@ class Anthropic(BlockApi):
         block: dict[str, Any] = {"type": "tool_result", "tool_use_id": call.id, "content": content}
         if failed:
             block["is_error"] = True
-        if toolset := text(call.item, "toolset_name"):
+        if toolset := field(call.item, "toolset_name"):
             block["toolset_name"] = toolset
         return block
 

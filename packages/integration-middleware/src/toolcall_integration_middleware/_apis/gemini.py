@@ -39,18 +39,18 @@ class Gemini(BlockApi):
                     continue
                 parts = message["parts"] if plain else message.parts
                 if type(parts) is list:
-                    position = 0
+                    answered = 0
                     for part in parts:
                         if type(part) is not dict:
                             call = part.function_call
                         else:
                             call = part.get("functionCall") or part.get("function_call")
                         if call:
-                            response = _response(field(messages[index + 1], "parts")[position])
-                            key = "id" if field(response, "id") else "name"
-                            if field(call, key) != field(response, key):
+                            after = messages[index + 1]
+                            answers = after["parts"] if type(after) is dict else after.parts
+                            if not _plainly_answers(answers[answered], call):
                                 break
-                            position += 1
+                            answered += 1
                     else:
                         continue
             except IRREGULAR:
@@ -67,7 +67,7 @@ class Gemini(BlockApi):
 
     def with_blocks(self, message: Any, blocks: list[Any]) -> list[Any]:
         if _is_bare(message):
-            # The SDK takes a bare dict for a file, so a new part has its neighbour's class.
+            # The SDK misreads contents beside a bare dict, so a part takes its neighbour's class.
             build = getattr(type(message), "model_validate", None)
             return [build(block) for block in blocks] if build else blocks
         return super().with_blocks(
@@ -165,6 +165,16 @@ def _call(part: Any) -> Any:
 
 def _response(part: Any) -> Any:
     return field(part, "function_response") or field(part, "functionResponse")
+
+
+def _plainly_answers(part: Any, call: Any) -> bool:
+    if type(part) is dict:
+        response = part.get("functionResponse") or part["function_response"]
+        id, name = response.get("id"), response["name"]
+    else:
+        response = _response(part)
+        id, name = field(response, "id"), field(response, "name")
+    return bool(id == field(call, "id") if id else name == field(call, "name"))
 
 
 def _signed(call: Call) -> bool:

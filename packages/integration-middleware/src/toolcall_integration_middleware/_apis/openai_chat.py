@@ -54,12 +54,16 @@ class OpenAIChat(Api):
     def calls(self, message: Any, index: int) -> list[Call]:
         calls = []
         for call in listed(field(message, "tool_calls")):
-            calls.append(Call(index, call, text(call, "id")))
+            # Some compatible servers give every call an empty id, and expect it back.
+            id = call.get("id") if type(call) is dict else field(call, "id")
+            calls.append(Call(index, call, id if isinstance(id, str) else None))
         return calls
 
     def answers(self, block: Any) -> tuple[str | None, None] | None:
-        role = block.get("role") if type(block) is dict else field(block, "role")
-        return (text(block, "tool_call_id"), None) if role == "tool" else None
+        if (block.get("role") if type(block) is dict else field(block, "role")) != "tool":
+            return None
+        id = field(block, "tool_call_id")
+        return id if isinstance(id, str) else None, None
 
     def faults(self, messages: list[Any]) -> Iterator[tuple[int, str]]:
         for index, message in enumerate(messages):
@@ -67,7 +71,9 @@ class OpenAIChat(Api):
                 yield index, "tool_calls may be left out, but may not be empty"
 
     def result(self, call: Call, content: str, failed: bool) -> Any:
-        return {"role": "tool", "tool_call_id": call.id, "content": content} if call.id else None
+        if call.id is None:
+            return None
+        return {"role": "tool", "tool_call_id": call.id, "content": content}
 
     def text_block(self, content: str) -> Any:
         return {"type": "text", "text": content}
