@@ -63,7 +63,7 @@ def create_for_directories(settings: FileSettings, project: Project) -> Tool:
             message = f"{error.filename!r} is closed or read-only. Nothing was deleted."
             raise RefusalError("permission_denied", message) from None
         path = root.relative(path, follow=False)
-        scope.check_folder(path)
+        scope.check_place(path)
         with history.delete(path, folder=True) as fields:
             root.delete_folder(path)
         return fields

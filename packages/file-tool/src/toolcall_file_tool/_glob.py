@@ -30,7 +30,7 @@ _MAX_ALTERNATIVES = 64
 def translate(pattern: str) -> str:
     """Return a regular expression for `fullmatch`, with DOTALL, on a relative path."""
     runs: list[list[str]] = [[]]  # the segments between one `**` and the next
-    segments = pattern.split("/")
+    segments = _segments(pattern)
     if segments[-1] == "**":
         segments.append("*")  # all that is inside, and not the folder itself
     for segment in segments:
@@ -43,6 +43,16 @@ def translate(pattern: str) -> str:
     first, *middle = ("".join(f"{segment}/" for segment in run) for run in runs[:-1])
     between = "".join(f"(?>(?:[^/]++/)*?{run})" for run in middle if run)
     return f"{first}{between}(?:[^/]++/)*{'/'.join(runs[-1])}"
+
+
+def _segments(pattern: str) -> list[str]:
+    segments = [""]
+    for token in _TOKEN.findall(pattern):
+        if token in ("/", "\\/"):
+            segments.append("")
+        else:
+            segments[-1] += "**" if token.startswith("**") else token
+    return segments
 
 
 def _segment(segment: str) -> str:
@@ -81,14 +91,16 @@ class Glob:
 
     def __init__(self, pattern: str) -> None:
         patterns = [_tidy(p) for p in _expand(pattern)]
+        # Web frameworks name files `[id].ts`, and models do not escape that.
+        patterns += [re.sub(r"(?<!\\)\[", r"\\[", p) for p in patterns if "[" in p]
         self.match = _either([translate(p) for p in patterns]).fullmatch
         self.may_lie_in = _either([_ancestors(p) for p in patterns]).fullmatch
 
 
 def _tidy(pattern: str) -> str:
     segments = [segment for segment in pattern.split("/") if segment not in ("", ".")]
-    if ".." in segments:
-        raise ValueError('A glob cannot hold "..". Give the directory as path.')
+    if ".." in segments or pattern.startswith("/"):
+        raise ValueError('A glob cannot hold ".." or start with "/". Give the directory as path.')
     return "/".join(segments)
 
 
@@ -109,7 +121,7 @@ def _expand(pattern: str) -> list[str]:
 
 def _ancestors(pattern: str) -> str:
     """Return an expression for the folders on the way to a match, each with a final slash."""
-    segments = pattern.split("/")
+    segments = _segments(pattern)
     deep = "**" in segments
     fixed = segments[: segments.index("**")] if deep else segments[:-1]
     steps = "".join(rf"(?:{_segment(segment)}/|\Z)" for segment in fixed)

@@ -13,6 +13,7 @@ from toolcall_safe_path import Folder, Root
 from ._glob import translate
 
 _MAX_BYTES = 1 << 20
+_MAX_PATTERN = 1024
 _Match = Callable[[str], object]
 
 
@@ -128,7 +129,7 @@ def _pattern(line: str) -> _Pattern | None:
     if stripped != line and (len(stripped) - len(stripped.rstrip("\\"))) % 2:
         stripped += " "  # that one was escaped
     body = stripped.removeprefix("!").removesuffix("/")
-    if not body or line.startswith("#") or len(body) > 4096:
+    if not body or line.startswith("#") or len(body) > _MAX_PATTERN:
         return None
     expression = translate(body.removeprefix("/"))
     return _Pattern(not line.startswith("!"), "/" in body, stripped.endswith("/"), expression)

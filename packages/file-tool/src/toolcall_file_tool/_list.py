@@ -1,6 +1,5 @@
 """file_list"""
 
-import contextlib
 import errno
 import os
 import stat
@@ -24,6 +23,7 @@ class ListArguments:
         str | None, MaxLen(1000), 'Glob from path: "*" is one level, "**/*.{js,ts}" any depth.'
     ] = None
     limit: Annotated[int, Ge(1), Le(100_000), "Most entries."] = 200
+    sizes: Annotated[bool, "Give each file's size."] = True
     include_ignored: Annotated[bool, INCLUDE_IGNORED] = False
 
 
@@ -41,15 +41,15 @@ def create(settings: FileSettings, project: Project) -> Tool:
                 raise FileNotFoundError(errno.ENOENT, "")
             if not stat.S_ISDIR(found.st_mode):
                 scope.check(start)
-                return {"entries": [_entry(printable(start), found)], "truncated": False}
+                kind = "file" if stat.S_ISREG(found.st_mode) else "other"
+                entry = {"path": printable(start), "type": kind, "size_bytes": found.st_size}
+                return {"entries": [entry], "truncated": False}
             for prefix, folder, folders in visit(
                 scope, start, glob, args.include_ignored, left_out, context
             ):
                 entries += [{"path": printable(prefix + n), "type": "directory"} for n in folders]
-                for file in () if only_folders else folder.files[: args.limit + 1]:
-                    with contextlib.suppress(FileNotFoundError, PermissionError):
-                        found = file.stat(follow_symlinks=False)
-                        entries.append(_entry(printable(prefix + file.name), found))
+                if not only_folders:
+                    entries += _files(prefix, folder.files[: args.limit + 1], args.sizes)
                 if len(entries) > args.limit:
                     break
         truncated = len(entries) > args.limit
@@ -72,7 +72,18 @@ def create(settings: FileSettings, project: Project) -> Tool:
     )
 
 
-def _entry(path: str, found: os.stat_result) -> Result:
-    if stat.S_ISREG(found.st_mode):
-        return {"path": path, "type": "file", "size_bytes": found.st_size}
-    return {"path": path, "type": "symlink" if stat.S_ISLNK(found.st_mode) else "other"}
+def _files(prefix: str, files: list[os.DirEntry[str]], sizes: bool) -> list[Result]:
+    entries = []
+    for file in files:
+        entry: Result = {"path": printable(prefix + file.name), "type": "file"}
+        if not file.is_file(follow_symlinks=False):
+            entry["type"] = "symlink" if file.is_symlink() else "other"
+        elif sizes:
+            try:
+                entry["size_bytes"] = file.stat(follow_symlinks=False).st_size
+            except FileNotFoundError:
+                continue
+            except PermissionError:
+                pass
+        entries.append(entry)
+    return entries

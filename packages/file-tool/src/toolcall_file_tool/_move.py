@@ -36,8 +36,8 @@ def create(settings: FileSettings, project: Project) -> Tool:
             raise RefusalError("invalid_path", message)
         source = root.relative(args.source, follow=False)
         destination = root.relative(args.destination, follow=False)
-        scope.check_folder(source)
-        scope.check_folder(destination)
+        scope.check_place(source)
+        scope.check_place(destination)
         made = scope.parents_for(destination)
         with History(scope).move(source, destination, made):
             root.move(source, destination, parents=bool(made))

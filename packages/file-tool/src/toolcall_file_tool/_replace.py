@@ -9,21 +9,20 @@ MAX_MATCHES = 100_000
 
 
 def replace(text: str, old: str, new: str, *, every: bool) -> str:
-    # Who spells out a carriage return that is really there means line ends to the letter.
-    literal = "\r" not in text or ("\r" in old and old in text)
-    only_cr = not literal and "\n" not in text
+    plain_old, plain_new = old.replace("\r\n", "\n"), new.replace("\r\n", "\n")
+    # Only an edit that is about line ends, or names a lone carriage return, means them exactly.
+    exact = (plain_old == plain_new or "\r" in plain_old) and old in text
+    only_cr = "\r" in text and "\n" not in text
     plain = text
-    if not literal:
+    if not exact:
         plain = text.replace("\r", "\n") if only_cr else text.replace("\r\n", "\n")
-    if "\r\n" in old and old not in text:
-        old, new = old.replace("\r\n", "\n"), new.replace("\r\n", "\n")
+        old, new = plain_old, plain_new if "\r" in text or old != plain_old else new
     starts = _find(plain, old, every)
     if len(text) + len(starts) * (len(new) - len(old)) > MAX_BYTES:
         raise RefusalError("too_large", f"The file would grow past {MAX_BYTES} bytes.")
-    if literal:
+    if exact or "\r" not in text:
         return text.replace(old, new)
 
-    new = new.replace("\r\n", "\n")
     versions = {end: new.replace("\n", end) for end in ("\n", "\r\n", "\r")}
     pieces, done, newline = [], 0, -1
     last = text.rfind("\n")

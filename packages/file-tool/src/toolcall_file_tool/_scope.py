@@ -26,31 +26,39 @@ class Scope:
         base = _base(settings)
         if not os.path.isdir(base):
             raise ToolConfigurationError(f'{name}: base_dir "{base}" is not a directory.')
-        self._folder_rules = [
-            _folder_rule(other, base, _base(found))
+        # Each other base_dir that leaves some of ours out, as a prefix of paths; "/" fits none.
+        self._bases = {
+            other: f"{theirs.relative_to(base)}/" if theirs.is_relative_to(base) else "/"
             for other, found in self.tools.items()
-            if not base.is_relative_to(_base(found))
-        ]
-        self._rules = self._folder_rules + [
+            if not base.is_relative_to(theirs := _base(found))
+        }
+        self._rules = [
             _extension_rule(other, found)
             for other, found in self.tools.items()
             if found.allow_extensions is not None or found.deny_extensions
         ]
-        self.restricted = bool(self._rules)
+        self.restricted = bool(self._rules or self._bases)
         self.root = Root(
             os.path.expanduser(settings.base_dir),
             project[PathPolicy],
-            check=self.check if self._rules else None,
+            check=self.check if self.restricted else None,
         )
 
     def check(self, path: str) -> None:
         """Refuse a file that an extension rule, or another tool's base_dir, keeps out."""
+        self.check_place(path)
         for rule in self._rules:
             rule(path)
 
-    def check_folder(self, path: str) -> None:
-        for rule in self._folder_rules:
-            rule(path)
+    def check_place(self, path: str) -> None:
+        for name, prefix in self._bases.items():
+            if not path.startswith(prefix):
+                message = f"{path!r} is outside {name}.base_dir, which this tool obeys too."
+                raise RefusalError("outside_root", message)
+
+    def leads_in(self, folder: str) -> bool:
+        """Tell whether a folder, given with a final slash, can hold anything within reach."""
+        return all(folder.startswith(p) or p.startswith(folder) for p in self._bases.values())
 
     def require_binary(self) -> None:
         for name, settings in self.tools.items():
@@ -101,18 +109,6 @@ class Scope:
 
 def _base(settings: FileSettings) -> Path:
     return Path(os.path.realpath(os.path.expanduser(settings.base_dir)))
-
-
-def _folder_rule(name: str, base: Path, other: Path) -> Rule:
-    prefix = f"{other.relative_to(base)}/" if other.is_relative_to(base) else None
-
-    def rule(path: str) -> None:
-        if prefix is None or not path.startswith(prefix):
-            raise RefusalError(
-                "outside_root", f"{path!r} is outside {name}.base_dir, which this tool obeys too."
-            )
-
-    return rule
 
 
 def _extension_rule(name: str, settings: FileSettings) -> Rule:

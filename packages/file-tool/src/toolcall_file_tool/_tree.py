@@ -18,7 +18,6 @@ _REASONS = {
     "ignored": "ignored by git (set include_ignored)",
     "secret": "secret (project setting allow_secret_paths)",
     "extension_not_allowed": "kept out by allow_extensions or deny_extensions",
-    "outside_root": "outside file_read.base_dir",
     "not_a_file": "links or special files",
     "binary": "binary, or UTF-16 without a byte-order mark",
     "not_text": "not UTF-8, so that only ASCII can match",
@@ -68,6 +67,8 @@ def visit(
     """Yield each folder's prefix, the folder with its matching files, and its matching folders."""
     from ._ignore import Ignore
 
+    if start != "." and not scope.leads_in(f"{start}/"):
+        scope.check_place(start)
     ignore = None if include_ignored else Ignore(scope.root)
     cut = 0 if start == "." else len(start) + 1
     with contextlib.closing(scope.root.walk(start)) as walk:
@@ -82,6 +83,9 @@ def visit(
             ignored = ignore.prune(folder) if ignore else []
             if ".git" in folder.folders:
                 folder.folders.remove(".git")
+            if scope.restricted:
+                folder.folders[:] = [n for n in folder.folders if scope.leads_in(f"{prefix}{n}/")]
+                ignored = [name for name in ignored if scope.leads_in(prefix + name)]
             folders = folder.folders
             if glob:
                 within, match, may_lie_in = prefix[cut:], glob.match, glob.may_lie_in
@@ -106,7 +110,8 @@ def _allowed(scope: Scope, prefix: str, name: str, left_out: LeftOut) -> bool:
     try:
         scope.check(prefix + name)
     except RefusalError as error:
-        left_out.add(error.status, "", "" if error.status == "outside_root" else prefix + name)
+        if error.status != "outside_root":  # there, even names are out of reach
+            left_out.add(error.status, prefix, name)
         return False
     return True
 

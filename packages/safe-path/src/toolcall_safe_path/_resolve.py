@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import operator
 import os
 import stat
 from collections.abc import Generator
@@ -206,7 +207,7 @@ def _descend(parent: int, name: str, path: str, bottom_up: bool) -> Generator[Fo
     try:
         folder = Folder(path, fd, [], [])
         with os.scandir(fd) as entries:
-            for entry in sorted(entries, key=lambda entry: entry.name):
+            for entry in sorted(entries, key=operator.attrgetter("name")):
                 if entry.is_dir(follow_symlinks=False):
                     folder.folders.append(entry.name)
                 else:

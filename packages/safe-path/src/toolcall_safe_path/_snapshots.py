@@ -230,7 +230,7 @@ class Snapshots:
         # Projects that nobody opens any more must not keep their copies for ever.
         with contextlib.suppress(OSError):
             for other in store.parent.iterdir():
-                if other.stat().st_mtime_ns < oldest:
+                if other != store and other.stat().st_mtime_ns < oldest:
                     shutil.rmtree(other, ignore_errors=True)
 
 

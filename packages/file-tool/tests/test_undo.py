@@ -1,0 +1,176 @@
+import os
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from toolcall_safe_path import state_folder
+
+PATHS = st.sampled_from(
+    ["a", "run.sh", "link", "d", "d/b", "d/e", "d/e/c", "d/empty", "n", "n/m/o"]
+)
+CHANGES = st.one_of(
+    st.tuples(
+        st.sampled_from(["create_new", "overwrite", "append"]),
+        PATHS,
+        st.sampled_from(["", "x", "x\r\n"]),
+    ),
+    st.tuples(st.sampled_from(["edit", "delete", "delete_folder"]), PATHS, st.just("")),
+    st.tuples(st.just("move"), PATHS, PATHS),
+)
+
+
+@settings(max_examples=80)
+@given(st.lists(CHANGES, min_size=4, max_size=20))
+def test_any_changes_undone_in_reverse_restore_the_tree_with_its_modes(new_shop, changes):
+    shop = new_shop()
+    shop.configure(file_write={"allow_overwrite": True})
+    (
+        shop.put("a", b"\xffx"),
+        shop.put("run.sh", "x").chmod(0o755),
+        shop.put("d/b", "x\r\n").chmod(0o600),
+    )
+    shop.put("d/e/c", "x").parent.chmod(0o750), (shop.path / "d/empty").mkdir(0o700)
+    (shop.path / "link").symlink_to("d/b"), (shop.path / "d/e/up").symlink_to("../../../out")
+    done = []
+    for action, path, other in changes:
+        before = shop.tree()
+        if action == "edit":
+            result = shop.edit(path, "x", "xy", replace_all=True)
+        elif action == "move":
+            result = shop.move(path, other)
+        elif action.startswith("delete"):
+            result = getattr(shop, action)(path)
+        else:
+            result = shop.write(path, other, mode=action)
+        if result["ok"]:
+            done.append((path, before))
+        else:
+            assert shop.tree() == before
+    shop.configure()  # as after a restart
+    for path, before in reversed(done):
+        result = shop.undo(path)
+        assert result["ok"], result
+        assert shop.tree() == before
+
+
+def test_delete_create_again_and_undo_twice(shop):
+    shop.put("a", "first")
+    shop.delete("a"), shop.write("a", "second")
+    assert [shop.undo("a")["status"] for _ in range(3)] == ["ok", "ok", "nothing_to_undo"]
+    assert shop.get("a") == b"first"
+
+
+@pytest.mark.parametrize(
+    ("change", "path"),
+    [
+        (lambda shop: shop.edit("d/a", "text", "edited"), "d/a"),
+        (lambda shop: shop.write("d/a", mode="append"), "d/a"),
+        (lambda shop: shop.delete("d/a"), "d/a"),
+        (lambda shop: (shop.delete("d/a"), shop.write("d/a")), "d/a"),
+        (lambda shop: shop.delete_folder("d"), "d"),
+        (lambda shop: shop.move("d/a", "b"), "b"),
+    ],
+)
+def test_undo_never_destroys_newer_content(shop, change, path):
+    shop.put("d/a"), shop.put("d/0")
+    change(shop)
+    shop.put("d/a", "typed by hand")
+    before = shop.tree()
+    assert shop.undo(path)["status"] == "conflict"
+    assert shop.tree() == before
+
+
+def test_undo_keeps_what_was_added_and_permissions_set_since(shop):
+    shop.put("d/a"), shop.put("b")
+    shop.delete_folder("d"), shop.edit("b", "text", "new")
+    shop.put("d/later"), (shop.path / "b").chmod(0o600)
+    assert "'d' was changed later" in shop.undo("d/a")["message"]
+    assert shop.undo("d")["ok"]
+    assert shop.undo("b")["ok"]
+    assert (sorted(os.listdir(shop.path / "d")), shop.tree()["b"]) == (
+        ["a", "later"],
+        (0o100600, b"text"),
+    )
+
+
+def test_a_template_that_became_a_secret_goes_back_only_unchanged(shop):
+    shop.put(".env.example", "KEY=")
+    assert shop.move(".env.example", ".env")["ok"]
+    assert shop.undo(".env")["ok"]
+    assert shop.move(".env.example", ".env")["ok"]
+    shop.put(".env", "KEY=hunter2")
+    assert shop.undo(".env")["status"] == shop.undo(".env.example")["status"] == "secret"
+
+
+def test_an_append_to_a_secret_can_be_taken_back(shop):
+    shop.put(".env", "A=1\n")
+    shop.write(".env", "B=2\n", mode="append")
+    assert [shop.undo(".env")["ok"] for _ in range(2)] == [True, False]
+    assert shop.get(".env") == b"A=1\n"
+
+
+def test_undo_brings_nothing_back_into_a_protected_place(shop):
+    shop.put("hooks/pre-commit"), shop.put("d/config"), shop.put(".git/HEAD")
+    shop.delete_folder("hooks"), shop.delete("d/config"), (shop.path / "d").rmdir()
+    shop.put(".git/config", "[core]\nhooksPath = hooks\n"), (shop.path / "d").symlink_to(".git")
+    before = shop.tree()
+    assert shop.undo("hooks")["status"] == "protected"
+    assert not shop.undo("d/config")["ok"]
+    assert shop.tree() == before
+
+
+def test_a_change_too_large_to_keep_needs_permanent(shop):
+    shop.configure(project={"undo_max_bytes": 20_000}, file_write={"allow_overwrite": True})
+    shop.put("d/big", "y" + "x" * 30_000)
+    before = shop.tree()
+    for result in (
+        shop.delete("d/big"),
+        shop.delete_folder("d"),
+        shop.edit("d/big", "y", "z"),
+        shop.write("d/big", mode="overwrite"),
+    ):
+        assert (result["status"], "permanent" in result["message"]) == ("too_large", True)
+    assert shop.tree() == before
+    assert "cannot be undone" in shop.delete("d/big", permanent=True)["message"]
+    assert shop.undo("d/big")["status"] == "not_kept"
+
+
+def test_what_git_ignores_goes_without_being_kept(shop):
+    shop.configure(project={"undo_max_bytes": 30_000})
+    (
+        shop.put(".gitignore", "node_modules/\ndist/\n"),
+        shop.put("app/index.js"),
+        shop.put("dist/small"),
+    )
+    shop.put("node_modules/a/big", "x" * 40_000), shop.put("app/node_modules/a/big", "x" * 40_000)
+    for path in ("node_modules", "app"):
+        result = shop.delete_folder(path)
+        assert (result["ok"], "not kept" in result["message"]) == (True, True)
+    assert "message" not in shop.delete_folder("dist")
+    assert [shop.undo(path)["ok"] for path in ("node_modules", "app", "dist")] == [
+        False,
+        True,
+        True,
+    ]
+    assert sorted(shop.tree()) == [".gitignore", "app", "app/index.js", "dist", "dist/small"]
+
+
+def test_a_batch_does_not_push_its_own_versions_out(shop):
+    shop.configure(project={"undo_max_total_bytes": 50_000})
+    paths = [shop.put(name, "x" * 20_000).name for name in "abc"]
+    assert [item["ok"] for item in shop.call("file_delete", paths=paths)["files"]] == [
+        True,
+        True,
+        False,
+    ]
+    assert [shop.undo(path)["ok"] for path in "ab"] == [True, True]
+
+
+def test_the_operator_can_turn_undo_off(shop, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
+    shop.configure(project={"undo": False})
+    os.truncate(shop.put("big"), 1 << 30)
+    assert shop.delete("big")["ok"]
+    assert "project setting undo" in shop.undo("big")["message"]
+    assert os.listdir(state_folder()) == ["locks"]
