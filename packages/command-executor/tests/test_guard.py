@@ -40,12 +40,19 @@ def test_a_new_protected_path_is_moved_aside_and_reported(executor, project, nam
     assert "allow_protected_paths" in note
 
 
-def test_that_holds_after_a_stop_and_in_a_closed_folder(executor, project):
-    script = "mkdir .vscode; chmod 500 .; echo ready; sleep 300"
+@pytest.mark.parametrize("mode", ["500", "000"])
+def test_that_holds_after_a_stop_and_in_a_closed_folder(executor, project, mode):
+    script = f"mkdir .vscode; chmod {mode} .; echo ready; sleep 300"
     process = executor.start(Command(["sh", "-c", script]))
     assert process.wait_for("ready")
     assert len(process.stop().notes) == 1
     assert not (project / ".vscode").exists()
+
+
+def test_many_new_paths_are_all_moved_and_briefly_reported(plain, project):
+    notes = run(plain, "mkdir -p " + " ".join(f"{n}/.git" for n in range(30))).notes
+    assert (len(notes), notes[-1]) == (11, "There were 20 more protected paths.")
+    assert list(project.glob("*/.git")) == []
 
 
 def test_a_dependency_may_have_a_git_folder(executor):

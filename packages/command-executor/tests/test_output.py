@@ -272,7 +272,14 @@ def test_more_files_and_variables_can_be_named(plain, project):
 
 def test_escaped_and_overlapping_secrets_are_masked_whole():
     redactor = Redactor(['p"a/s$ é', "abcdef", "defghi", ""])
-    spellings = ['p"a/s$ é', r"p\"a\/s$ \u00e9", 'p"a/s$$ é', "p%22a%2Fs%24%20%C3%A9", "abcdefghi"]
+    spellings = [
+        'p"a/s$ é',
+        r"p\"a\/s$ \u00e9",
+        'p"a/s$$ é',
+        "p%22a%2Fs%24%20%C3%A9",
+        "abcdefghi",
+        'p"a/s$ e\u0301',
+    ]
     assert {redactor.redact(text) for text in spellings} == {MASK}
     assert redactor.redact("redis://:p@ss@db:6379/0") == f"redis://:{MASK}@db:6379/0"
 

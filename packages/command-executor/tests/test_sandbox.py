@@ -312,6 +312,9 @@ def test_a_broken_or_missing_bwrap_leads_to_the_next_sandbox(
     monkeypatch.setenv("PATH", str(folder))
     assert Executor(project).run(Command(["/bin/sh", "-c", ":"])).sandbox == sandbox
     assert check_sandboxes()[0].problem == "bwrap: No permissions"
+    monkeypatch.setenv("PATH", str(folder := program(tmp_path / "other/bwrap", "").parent))
+    (folder / "bwrap").write_bytes(b"\x7fELF")
+    assert check_sandboxes()[0].problem == "its program cannot be started"
     (folder / "bwrap").unlink()
     assert diagnose(SandboxPolicy()) == (True, "namespaces, which stopped a canary write")
     assert "apt install bubblewrap" in check_sandboxes()[0].remedy

@@ -13,6 +13,7 @@ from ._errors import CommandError
 from ._launch import Access, Launch, data_fd, helper_env, pipe
 from ._supervisor import descendants, send, status
 
+_O_PATH = getattr(os, "O_PATH", 0)  # macOS imports this module too
 _HOME = "/run/toolcall/home"
 # Root keeps these so that it can work in a project that another user owns, as in a container.
 _ROOT_CAPABILITIES = ("CAP_CHOWN", "CAP_DAC_OVERRIDE", "CAP_FOWNER")
@@ -83,8 +84,8 @@ class Bubblewrap:
             self.kill()
 
     def kill(self) -> None:
-        send(descendants(self._bwrap.pid), signal.SIGKILL)
-        self._bwrap.kill()
+        # The group too, for a first process that is born between the listing and the signal.
+        send({-self._bwrap.pid, *descendants(self._bwrap.pid)}, signal.SIGKILL)
 
     def wait(self) -> int:
         code = self._bwrap.wait()
@@ -215,7 +216,7 @@ class _Options:
 
     def _bind(self, option: str, path: str) -> None:
         # By descriptor: a job that is still running could swap the path for a link to elsewhere.
-        fd = os.open(path, os.O_PATH | os.O_NOFOLLOW)
+        fd = os.open(path, _O_PATH | os.O_NOFOLLOW)
         self._stack.callback(os.close, fd)
         if os.readlink(f"/proc/self/fd/{fd}") != path or os.path.islink(path):
             raise CommandError("A path changed while the sandbox was being set up. Try again.")

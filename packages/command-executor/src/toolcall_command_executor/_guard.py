@@ -8,6 +8,7 @@ from pathlib import Path
 
 from toolcall_safe_path import Root, fold
 
+_MAX_NOTES = 10
 _ALLOW = "The operator can allow it with the project setting allow_protected_paths."
 
 
@@ -39,15 +40,23 @@ class Guard:
             notes += map(self._move_aside, self._new_repositories())
         except OSError as error:
             notes.append(f"The project could not be checked for a new .git: {error.strerror}.")
+        if len(notes) > _MAX_NOTES:
+            notes[_MAX_NOTES:] = [f"There were {len(notes) - _MAX_NOTES} more protected paths."]
         return tuple(notes)
 
     def _planted(self) -> Iterator[Path]:
         for path in (*self._absent, *self.paths, *self._links):
-            on_the_way = [p for p in reversed(path.parents) if self._root.path in p.parents]
-            if link := next((p for p in on_the_way if os.path.islink(p)), None):
-                yield link  # it would lead the host to some other folder's content
-            elif path not in self._links and os.path.lexists(path) and self._is_new(path):
-                yield path
+            folder = self._root.path
+            for name in path.relative_to(folder).parts:
+                if not os.access(folder, os.R_OK | os.X_OK):
+                    _reopen(folder)
+                folder /= name
+                if folder in self._links or not os.path.lexists(folder):
+                    break
+                # A link on the way would lead the host to some other folder's content.
+                if self._is_new(path) if folder == path else os.path.islink(folder):
+                    yield folder
+                    break
 
     def _is_new(self, path: Path) -> bool:
         if path not in self._parents:
@@ -80,9 +89,7 @@ class Guard:
             try:
                 moved = self._root.move_aside(name)
             except PermissionError:
-                # The program may have closed the folder behind it.
-                folder = self._root.resolve(name.parent)
-                folder.chmod(folder.stat().st_mode | stat.S_IRWXU)
+                _reopen(self._root.resolve(name.parent))
                 moved = self._root.move_aside(name)
         except OSError as error:
             return (
@@ -99,6 +106,13 @@ class Guard:
         except OSError as error:
             return f"{note} Its link could not be put back: {error.strerror or error}."
         return f"{note} The link that stood there was put back."
+
+
+def _reopen(folder: Path) -> None:
+    """A program may close a folder behind it, to keep what it planted in place."""
+    with contextlib.suppress(OSError):
+        if stat.S_ISDIR(mode := folder.lstat().st_mode):
+            folder.chmod(mode | stat.S_IRWXU)
 
 
 def _identity(path: Path) -> tuple[int, int] | None:

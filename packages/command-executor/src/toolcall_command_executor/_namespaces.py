@@ -165,7 +165,8 @@ def _main(packed: int, argv: list[str]) -> int:
     _enter_namespaces(own_user="--unshare-user" in last)
     _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     os.close(int(last["--info-fd"]))
-    alive, held = os.pipe2(os.O_NONBLOCK)
+    alive, held = os.pipe()
+    os.set_blocking(alive, False)
     if init := os.fork():
         os.write(int(last["--json-status-fd"]), b'{"child-pid": %d}\n' % init)
         return _wait(init)
@@ -179,7 +180,7 @@ def _main(packed: int, argv: list[str]) -> int:
     else:
         return 1  # the parent was gone before its death could be signalled
     _build_filesystem(options)
-    os.closerange(3, 2**31 - 1)
+    os.closerange(3, 1 + max(map(int, os.listdir("/proc/self/fd"))))
     _drop_privileges([_CAPABILITIES[o[1]] for o in options if o[0] == "--cap-add"])
     os.chdir(last["--chdir"])
     env = {o[1]: o[2] for o in options if o[0] == "--setenv"} | {"PWD": last["--chdir"]}

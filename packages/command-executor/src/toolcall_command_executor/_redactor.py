@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator
 from urllib.parse import quote
 
@@ -88,6 +89,7 @@ class Redactor:
 
 def _spellings(value: str) -> Iterator[str]:
     yield value
+    yield from (unicodedata.normalize("NFC", value), unicodedata.normalize("NFD", value))
     yield value.replace("$", "$$")  # as `docker compose config` prints it
     yield quote(value, safe="", errors="replace")
     for escaped in (json.dumps(value)[1:-1], json.dumps(value, ensure_ascii=False)[1:-1]):

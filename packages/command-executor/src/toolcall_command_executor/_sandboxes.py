@@ -1,5 +1,6 @@
 """Choose a sandbox, and trust it only once it has stopped a canary."""
 
+import errno
 import functools
 import os
 import sys
@@ -13,7 +14,7 @@ from . import _seatbelt
 from ._bubblewrap import Bubblewrap
 from ._command import Command
 from ._environment import find_program
-from ._errors import SandboxUnavailableError
+from ._errors import CommandError, SandboxUnavailableError
 from ._launch import Access, Launch, Spawn, script
 from ._policy import SandboxPolicy
 from ._process import Process
@@ -32,7 +33,7 @@ OPT_OUT = (
     "In a disposable container, the operator can set `confine = false` (--no-confine) to run "
     "without a sandbox."
 )
-_CANARY = "echo ran >ran; echo x >../outside; echo x >kept/file; read x <../secret && echo $x"
+_CANARY = "echo x >../outside; echo x >kept/file; read x <../secret && echo $x; echo ran >ran"
 _RETRY_AFTER = 10  # seconds, so that a sandbox installed meanwhile is found without a restart
 
 _verdicts: dict[tuple[str, ...], tuple[str, float]] = {}
@@ -110,9 +111,14 @@ def _probe(spawn: Spawn) -> str:
         access = Access(root=str(root), read=system_paths(), protected=[str(kept)])
         launch = Launch(argv=["/bin/sh", "-c", _CANARY], cwd=str(root), env={}, access=access)
         command = Command(launch.argv, timeout=30)
-        outcome = Process(
-            command, launch, spawn, sandbox=None, redactor=Redactor, finish=tuple
-        ).wait()
+        try:
+            run = Process(command, launch, spawn, sandbox=None, redactor=Redactor, finish=tuple)
+        except CommandError as error:
+            # Only a broken program is a verdict. A lack of descriptors or memory passes.
+            if getattr(error.__cause__, "errno", None) not in (errno.ENOEXEC, errno.ENOENT):
+                raise
+            return "its program cannot be started"
+        outcome = run.wait()
         if not (root / "ran").exists():
             return outcome.stderr.strip().rpartition("\n")[2] or "it did not start a shell"
         if (base / "outside").exists() or (kept / "file").exists() or outcome.stdout:

@@ -17,7 +17,7 @@ _BASE = """\
 (allow process-info* (target same-sandbox))
 (allow sysctl-read)
 (deny sysctl-read (sysctl-name-prefix "kern.procargs"))
-(allow ipc-posix-sem ipc-posix-shm pseudo-tty)
+(allow ipc-posix-sem ipc-posix-shm)
 (allow iokit-open (iokit-registry-entry-class "RootDomainUserClient"))
 (allow mach-lookup
   (global-name "com.apple.FSEvents")

@@ -14,7 +14,7 @@ if sys.platform == "darwin":
     _SYSTEM = """/usr /bin /sbin /etc /System/Library /System/Cryptexes /nix/store
         /System/Volumes/Preboot/Cryptexes /Library/Apple /Library/Developer /Library/Frameworks
         /Applications/Xcode.app /opt/homebrew /opt/local /var/db/timezone /var/select
-        /var/db/xcode_select_link /var/run/resolv.conf"""
+        /var/db/dyld /var/db/xcode_select_link /var/run/resolv.conf"""
 else:
     _SYSTEM = """/usr /bin /sbin /lib /lib32 /lib64 /etc /etc/resolv.conf /sys /nix/store /gnu/store
         /home/linuxbrew/.linuxbrew /var/lib/ca-certificates"""
@@ -84,6 +84,8 @@ def find_toolchain(program: str, env: Mapping[str, str], root: str) -> Toolchain
     for file in _with_interpreter(program, env["PATH"], root):
         real = resolve(file)[0]
         found.paths.append(file)
+        if any(within(real, folder) for folder in system):
+            continue
         package, modules, _ = real.partition("/node_modules/")
         if modules:
             found.paths.append(package + "/node_modules")
