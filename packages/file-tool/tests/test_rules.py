@@ -125,6 +125,7 @@ def test_the_project_table_reaches_every_tool(shop):
     assert shop.found("A=") == [(".env", 1, "A=1")]
     for result in (
         shop.edit("deploy.sh", "text", ""),
+        shop.edit("deploy.sh", "text", "", dry_run=True),
         shop.delete("deploy.sh"),
         shop.move("deploy.sh", "x"),
     ):

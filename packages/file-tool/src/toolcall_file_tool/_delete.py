@@ -8,7 +8,7 @@ from annotated_types import MaxLen
 
 from toolcall_spi import Context, Project, Tool, tool
 
-from ._history import PERMANENT, History
+from ._history import PERMANENT, History, change
 from ._results import RefusalError, Result
 from ._scope import Scope
 from ._settings import FileSettings
@@ -36,9 +36,8 @@ def create_for_files(settings: FileSettings, project: Project) -> Tool:
         return fields
 
     def file_delete(args: DeleteArguments, context: Context) -> Result:
-        history = History(scope, permanent=args.permanent)
-        jobs = [(path, functools.partial(delete, path, history)) for path in args.paths]
-        return {"files": scope.change(jobs, context)}
+        jobs = [(path, functools.partial(delete, path)) for path in args.paths]
+        return {"files": change(scope, jobs, context, permanent=args.permanent)}
 
     return tool(
         file_delete,
@@ -69,9 +68,8 @@ def create_for_directories(settings: FileSettings, project: Project) -> Tool:
         return fields
 
     def directory_delete(args: DeleteArguments, context: Context) -> Result:
-        history = History(scope, permanent=args.permanent)
-        jobs = [(path, functools.partial(delete, path, history)) for path in args.paths]
-        return {"directories": scope.change(jobs, context)}
+        jobs = [(path, functools.partial(delete, path)) for path in args.paths]
+        return {"directories": change(scope, jobs, context, permanent=args.permanent)}
 
     return tool(
         directory_delete,

@@ -1,5 +1,7 @@
 """file_edit"""
 
+import functools
+import stat
 from typing import Annotated
 
 import attrs
@@ -8,7 +10,7 @@ from annotated_types import MaxLen, MinLen
 
 from toolcall_spi import Context, Project, Tool, tool
 
-from ._history import PERMANENT, History
+from ._history import PERMANENT, History, change
 from ._replace import MAX_BYTES, replace
 from ._results import RefusalError, Result, each, printable, stop_if
 from ._scope import Scope
@@ -41,14 +43,16 @@ def create(settings: FileSettings, project: Project) -> Tool:
     writing = Scope("file_edit", settings, project, "file_write")
     root = scope.root
 
-    def edit(args: EditArguments, context: Context) -> Result:
+    def edit(args: EditArguments, context: Context, history: History | None = None) -> Result:
         from ._diff import unified
 
         size = sum(len(item.new.encode("utf-8", "replace")) for item in args.edits)
         writing.require_size(size, "The new text", "Make the change in several calls.")
         document = _Document(root.read(args.path, MAX_BYTES), args.charset)
         path, text = root.relative(args.path), document.text
-        if not args.dry_run:
+        if args.dry_run:  # which takes no lock
+            root.check_new([(path, stat.S_IFREG)])
+        else:
             root.write(args.path, b"", dry_run=True)
         for index, item in enumerate(args.edits):
             stop_if(context.cancelled)
@@ -62,16 +66,17 @@ def create(settings: FileSettings, project: Project) -> Tool:
         result: Result = {"diff": printable(unified(path, document.text, text))}
         if text == document.text:
             return {**result, "message": "The edits leave the file as it is."}
-        if args.dry_run:
+        if history is None:
             return {**result, "message": "Dry run: nothing was changed."}
-        history = History(scope, permanent=args.permanent)
         with history.write(path, data, append=False, made=[]) as fields:
             root.write(path, data)
         return result | fields
 
     def file_edit(args: EditArguments, context: Context) -> Result:
-        jobs = [(args.path, lambda: edit(args, context))]
-        return (each(jobs, context.cancelled) if args.dry_run else scope.change(jobs, context))[0]
+        jobs = [(args.path, functools.partial(edit, args, context))]
+        if args.dry_run:
+            return each(jobs, context.cancelled)[0]
+        return change(scope, jobs, context, permanent=args.permanent)[0]
 
     return tool(
         file_edit,

@@ -8,14 +8,13 @@ deepest first), `partial` (ignored files were not kept) and `lost` (nothing was 
 import contextlib
 import functools
 import itertools
-from collections.abc import Iterable, Iterator
-from typing import Any
-
-import attrs
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, Self
 
 from toolcall_safe_path import Root, Snapshot, Snapshots, StateError, TooLargeError
+from toolcall_spi import Context
 
-from ._results import RefusalError, Result
+from ._results import RefusalError, Result, each, failure
 from ._scope import Scope
 from ._settings import UndoPolicy
 
@@ -52,13 +51,21 @@ def digest(root: Root, path: str | None, appended: bytes = b"") -> str:
 
 
 class History:
-    """Records the changes of one call. The caller holds the lock."""
+    """Records the changes of one call. The caller holds the lock around it all."""
 
     def __init__(self, scope: Scope, *, permanent: bool = False) -> None:
         self._root = scope.root
         self._snapshots = snapshots_of(scope)
         self._permanent = permanent
         self._used = 0
+        self._stack = contextlib.ExitStack()
+        self._in_batch = False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        self._stack.close()
 
     @contextlib.contextmanager
     def write(self, path: str, data: bytes, *, append: bool, made: list[str]) -> Iterator[Result]:
@@ -101,10 +108,12 @@ class History:
     ) -> tuple[Snapshot | None, str]:
         # A later item of this call must not push an earlier one out of the store.
         room = min(snapshots.max_bytes, snapshots.max_total_bytes - self._used)
-        fitting = attrs.evolve(snapshots, max_bytes=room)
         try:
+            if not self._in_batch:  # begun only now, so that a refused call costs nothing
+                self._stack.enter_context(snapshots.batch())
+                self._in_batch = True
             with contextlib.suppress(TooLargeError):
-                return fitting.take(paths, note), ""
+                return snapshots.take(paths, note, max_bytes=room), ""
             from ._ignore import Ignore
 
             ignore = Ignore(self._root)
@@ -112,7 +121,9 @@ class History:
                 message = "It was not kept for undo: it is large, and git ignores it."
                 return snapshots.take([], {**note, "lost": True}), message
             with contextlib.suppress(TooLargeError):
-                snapshot = fitting.take(paths, {**note, "partial": True}, skip=ignore.prune)
+                snapshot = snapshots.take(
+                    paths, {**note, "partial": True}, max_bytes=room, skip=ignore.prune
+                )
                 return snapshot, "What git ignores in it was not kept for undo: it is large."
             setting = "undo_max_bytes" if room == snapshots.max_bytes else "undo_max_total_bytes"
             status, reason = "too_large", f"It is too large to keep (project setting {setting})."
@@ -128,3 +139,20 @@ class History:
             return snapshots.take([], {**note, "lost": True}), message
         except StateError:
             return None, message
+
+
+def change(
+    scope: Scope,
+    jobs: Sequence[tuple[str, Callable[[History], Result]]],
+    context: Context,
+    *,
+    permanent: bool = False,
+) -> list[Result]:
+    """Run the items of one call under one wait for the lock."""
+    with contextlib.ExitStack() as stack:
+        try:
+            stack.enter_context(scope.root.lock(cancelled=context.cancelled))
+        except OSError as error:
+            return [failure(path, error) for path, _ in jobs]
+        history = stack.enter_context(History(scope, permanent=permanent))
+        return each(((p, functools.partial(job, history)) for p, job in jobs), context.cancelled)

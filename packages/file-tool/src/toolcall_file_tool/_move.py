@@ -6,7 +6,7 @@ import attrs
 
 from toolcall_spi import Context, Project, Tool, tool
 
-from ._history import History
+from ._history import History, change
 from ._results import RefusalError, Result, printable
 from ._scope import Scope
 from ._settings import FileSettings
@@ -25,7 +25,7 @@ def create(settings: FileSettings, project: Project) -> Tool:
     scope = Scope("file_move", settings, project, *SHARED)
     root = scope.root
 
-    def move(args: MoveArguments) -> Result:
+    def move(args: MoveArguments, history: History) -> Result:
         try:
             root.move(args.source, args.destination, parents=True, dry_run=True)
         except FileExistsError:
@@ -39,12 +39,12 @@ def create(settings: FileSettings, project: Project) -> Tool:
         scope.check_place(source)
         scope.check_place(destination)
         made = scope.parents_for(destination)
-        with History(scope).move(source, destination, made):
+        with history.move(source, destination, made):
             root.move(source, destination, parents=bool(made))
         return {"destination": printable(destination)}
 
     def file_move(args: MoveArguments, context: Context) -> Result:
-        return scope.change([(args.source, lambda: move(args))], context)[0]
+        return change(scope, [(args.source, lambda history: move(args, history))], context)[0]
 
     return tool(
         file_move,

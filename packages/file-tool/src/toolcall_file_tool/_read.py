@@ -25,7 +25,7 @@ _CHUNK = 1 << 18
 @attrs.define
 class ReadArguments:
     paths: Annotated[list[str], MaxLen(1000), "Relative to the project root."]
-    encoding: Annotated[Encoding | None, "base64 for binary files."] = None
+    encoding: Annotated[Encoding | None, "Normally text; base64 for binary files."] = None
     offset: Annotated[int | None, Ge(1), "First line, from 1."] = None
     limit: Annotated[int | None, Ge(1), "Number of lines."] = None
     column: Annotated[int | None, Ge(1), "A result's next_column, to go on in a long line."] = None

@@ -1,15 +1,14 @@
 """What one tool may touch: its own settings, and those of the tools whose powers it shares."""
 
-import contextlib
 import functools
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 
 from toolcall_safe_path import PathPolicy, Root, fold
-from toolcall_spi import Context, Project, ToolConfigurationError
+from toolcall_spi import Project, ToolConfigurationError
 
-from ._results import RefusalError, Result, each, failure
+from ._results import RefusalError
 from ._settings import FileSettings
 
 Rule = Callable[[str], None]
@@ -90,17 +89,6 @@ class Scope:
                     f"made with {name}.create_directories.",
                 )
         return missing
-
-    def change(
-        self, jobs: Sequence[tuple[str, Callable[[], Result]]], context: Context
-    ) -> list[Result]:
-        """Run the items of one call under one wait for the lock."""
-        with contextlib.ExitStack() as stack:
-            try:
-                stack.enter_context(self.root.lock(cancelled=context.cancelled))
-            except OSError as error:
-                return [failure(path, error) for path, _ in jobs]
-            return each(jobs, context.cancelled)
 
     def mention(self, tool: str, text: str) -> str:
         """Return advice about another tool, if the model has that tool."""

@@ -25,6 +25,7 @@ MAX_BYTES = 64 << 20
 MAX_SECONDS = 30
 _MAX_PROGRAM = 20_000  # RE2's time is linear, times the size of the compiled pattern
 _WINDOW = 1 << 18
+_CR = ord("\r")  # finding a number is faster than finding bytes
 _MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 Find = Callable[[bytes, int, int], int]
@@ -127,7 +128,9 @@ def _texts(
             continue
         if needs_utf8 and data.decode("utf-8", "ignore").encode() != data:
             left_out.add("not_text", path, "")
-        yield path, data.replace(b"\r\n", b"\n") if 13 in data else data
+        if _CR in data:
+            data = data.replace(b"\r\n" if b"\n" in data else b"\r", b"\n")
+        yield path, data
 
 
 def _files(

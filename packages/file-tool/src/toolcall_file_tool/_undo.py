@@ -9,7 +9,7 @@ import attrs
 from toolcall_safe_path import Root, Snapshot, Snapshots
 from toolcall_spi import Context, Project, Tool, tool
 
-from ._history import digest, snapshots_of
+from ._history import change, digest, snapshots_of
 from ._move import SHARED
 from ._results import RefusalError, Result
 from ._scope import Scope
@@ -54,7 +54,7 @@ def create(settings: FileSettings, project: Project) -> Tool:
         return {"message": message}
 
     def file_undo(args: UndoArguments, context: Context) -> Result:
-        return writing.change([(args.path, lambda: undo(args.path))], context)[0]
+        return change(writing, [(args.path, lambda _: undo(args.path))], context)[0]
 
     return tool(
         file_undo,

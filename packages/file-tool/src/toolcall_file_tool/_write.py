@@ -9,7 +9,7 @@ from annotated_types import MaxLen
 
 from toolcall_spi import Context, Project, Tool, tool
 
-from ._history import PERMANENT, History
+from ._history import PERMANENT, History, change
 from ._results import RefusalError, Result
 from ._scope import Scope
 from ._settings import Encoding, FileSettings
@@ -19,7 +19,7 @@ from ._settings import Encoding, FileSettings
 class FileToWrite:
     path: str
     content: str
-    encoding: Encoding | None = None
+    encoding: Annotated[Encoding | None, "Normally text."] = None
     mode: Literal["create_new", "overwrite", "append"] = "create_new"
 
 
@@ -60,9 +60,8 @@ def create(settings: FileSettings, project: Project) -> Tool:
         return {"bytes_written": len(data), **fields}
 
     def file_write(args: WriteArguments, context: Context) -> Result:
-        history = History(scope, permanent=args.permanent)
-        jobs = [(item.path, functools.partial(write, item, history)) for item in args.files]
-        return {"files": scope.change(jobs, context)}
+        jobs = [(item.path, functools.partial(write, item)) for item in args.files]
+        return {"files": change(scope, jobs, context, permanent=args.permanent)}
 
     can = (
         "Create, overwrite or append to files."

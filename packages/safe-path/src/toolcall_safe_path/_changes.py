@@ -4,6 +4,7 @@ import contextlib
 import errno
 import os
 import stat
+import sys
 from collections.abc import Callable, Iterable
 
 from ._resolve import Location, os_error, walk
@@ -53,7 +54,7 @@ def _inherit(at: Location, old: os.stat_result, fd: int) -> None:
     with contextlib.suppress(OSError):
         os.fchown(fd, -1, old.st_gid)
         os.fchown(fd, old.st_uid, -1)
-    if hasattr(os, "listxattr"):
+    if sys.platform == "linux":
         with contextlib.suppress(OSError), open(at.open(READ), "rb", 0) as source:
             for name in os.listxattr(source.fileno()):
                 if name != "security.capability":  # any write drops it

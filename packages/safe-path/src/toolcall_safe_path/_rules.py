@@ -133,7 +133,11 @@ class Rules:
         """Return where the path leads inside the root, and each link on the way there."""
         found: list[str] = []
         absolute = os.path.join(self._root, path)
-        for spelling in {absolute, os.path.realpath(absolute)}:
+        if path in HOST_SETTINGS and not os.path.islink(absolute):
+            return [path]
+        if (real := os.path.realpath(absolute)) == absolute.rstrip("/"):  # no link on the way
+            return [*self._relative([real])]
+        for spelling in {absolute, real}:
             if self._resolver.strip_root(spelling) is None:
                 continue
             for follow in (False, True) if os.path.islink(spelling) else (False,):

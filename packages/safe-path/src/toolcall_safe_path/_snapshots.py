@@ -137,7 +137,7 @@ class Snapshot:
         _remove(self._home)
 
 
-@attrs.frozen
+@attrs.define
 class Snapshots:
     """One purpose's snapshots of a root. The oldest go when a cap is passed."""
 
@@ -147,12 +147,36 @@ class Snapshots:
     max_total_bytes: int = attrs.field(default=512 << 20, kw_only=True)
     max_count: int = attrs.field(default=1000, kw_only=True)
     max_age_days: float = attrs.field(default=14, kw_only=True)
+    # The store and its listing, newest first, while a batch holds the lock.
+    _open: tuple[Path, list[tuple[int, int, str]]] | None = attrs.field(
+        default=None, init=False, repr=False
+    )
+
+    @contextlib.contextmanager
+    def batch(self) -> Iterator[None]:
+        """Hold the lock, and list and prune the store once for all that is taken meanwhile."""
+        with self.root.lock():
+            if self._open:
+                yield
+                return
+            store = self._store()
+            listing = [*_listing(store)]
+            # A killed process leaves an unfinished one, and only ever as the latest.
+            if listing and not (store / listing[0][2] / "snapshot.json").exists():
+                _remove(store / listing.pop(0)[2])
+            self._open = store, listing
+            try:
+                yield
+            finally:
+                self._open = None
+                self._prune(store, listing)
 
     def take(
         self,
         paths: Iterable[str],
         note: dict[str, Any] | None = None,
         *,
+        max_bytes: int | None = None,
         skip: Callable[[Folder], object] = lambda folder: None,
     ) -> Snapshot:
         """Keep the paths as they are now, or raise `TooLargeError` before copying anything.
@@ -160,26 +184,28 @@ class Snapshots:
         A path may be absent. A link is kept as a link; pass `root.relative(path)` for its target.
         `skip` sees each folder on the way, and may remove from its lists what is not to be kept.
         """
-        with self.root.lock():
+        max_bytes = self.max_bytes if max_bytes is None else max_bytes
+        with self.batch():
             resolved = tuple(self.root.relative(path, follow=False) for path in paths)
             entries, size = [], _ENTRY_BYTES
             for path in resolved:
                 for entry in _scan(self.root, path, skip):
                     entries.append(entry)
                     size += max(entry.size, _ENTRY_BYTES)
-                    if size > self.max_bytes:
-                        raise TooLargeError(f"It is more than {self.max_bytes} bytes.")
-            store = self._store()
+                    if size > max_bytes:
+                        raise TooLargeError(f"It is more than {max_bytes} bytes.")
+            assert self._open
+            store, listing = self._open
             # The order must hold even if the clock is set back.
-            latest = next((taken for taken, _, _ in _listing(store)), 0)
-            home = store / f"{max(time.time_ns(), latest + 1):020}-{size}"
+            taken = max(time.time_ns(), listing[0][0] + 1 if listing else 0)
+            home = store / f"{taken:020}-{size}"
             snapshot = Snapshot(self.root, home, resolved, note or {})
             try:
                 self._fill(snapshot, home, entries)
             except BaseException:
                 _remove(home)
                 raise
-            self._prune(store)
+            listing.insert(0, (taken, size, home.name))
             return snapshot
 
     def __iter__(self) -> Iterator[Snapshot]:
@@ -219,13 +245,12 @@ class Snapshots:
             (home / "unfinished").write_text(json.dumps(header), "ascii")
             (home / "unfinished").rename(home / "snapshot.json")
 
-    def _prune(self, store: Path) -> None:
+    def _prune(self, store: Path, listing: list[tuple[int, int, str]]) -> None:
         total, oldest = 0, self._oldest()
-        for count, (taken, size, name) in enumerate(_listing(store)):
+        for count, (taken, size, name) in enumerate(listing):
             total += size
-            over = total > self.max_total_bytes or count >= self.max_count or taken < oldest
-            # A killed process leaves an unfinished one, and only ever as the latest.
-            if count and (over or (count == 1 and not (store / name / "snapshot.json").exists())):
+            over = total > self.max_total_bytes or count >= self.max_count
+            if taken < oldest or (over and count):
                 _remove(store / name)
         # Projects that nobody opens any more must not keep their copies for ever.
         with contextlib.suppress(OSError):

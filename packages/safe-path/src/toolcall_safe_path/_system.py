@@ -28,6 +28,10 @@ def linkless_opener() -> Callable[[bytes], int]:
         size = ctypes.c_size_t(ctypes.sizeof(how))
         return lambda path: syscall(openat2, at_fdcwd, path, how, size)
 
+    # Before macOS 11, which is Darwin 20, the kernel would ignore the flag and follow links.
+    if sys.platform != "darwin" or int(os.uname().release.partition(".")[0]) < 20:
+        return lambda path: -1
+
     def open_without_links(path: bytes) -> int:
         try:
             return os.open(path, READ & ~os.O_NOFOLLOW | os.O_NOFOLLOW_ANY)
