@@ -51,6 +51,18 @@ def test_an_engine_warning_takes_one_line(npm, registry):
     assert "EBADENGINE package: 'future@1.0.0', required: { node: '>=999' }, current:" in line
 
 
+@real
+def test_a_hook_installer_that_insists_gets_a_way_round(npm, root, registry):
+    registry.publish("native", scripts={"install": "touch built"})
+    (root / ".git/hooks").mkdir(parents=True)
+    prepare = "node -e \"fs.writeFileSync('.git/hooks/pre-commit', '')\""
+    project(root, scripts={"prepare": prepare}, dependencies={"native": "*"})
+    assert "--ignore-scripts" in npm("install")["notes"][0]
+    assert npm("ci --ignore-scripts")["success"]
+    assert npm("rebuild")["success"]
+    assert (root / "node_modules/native/built").exists()
+
+
 def test_the_update_notice_goes_and_other_notices_stay():
     update = (
         "npm notice\nnpm notice New major version of npm available! 10.8.2 -> 11.0.0\n"

@@ -1,5 +1,6 @@
 """`npm_job`: scripts that keep running, such as dev servers and watchers."""
 
+import contextlib
 import itertools
 import threading
 from typing import Annotated, Any, Literal
@@ -7,7 +8,7 @@ from typing import Annotated, Any, Literal
 import attrs
 from annotated_types import Ge, Le, MaxLen
 
-from toolcall_command_executor import Process, SandboxPolicy
+from toolcall_command_executor import CommandError, Process, SandboxPolicy
 from toolcall_safe_path import PathPolicy
 from toolcall_spi import (
     Context,
@@ -67,7 +68,9 @@ class _Job:
             "running": self.process.running,
         }
         if not status["running"]:
-            status["exitCode"] = self.process.wait().exit_code
+            # If cleaning up after it failed, that is for `read` to report, and not every `list`.
+            with contextlib.suppress(CommandError):
+                status["exitCode"] = self.process.wait().exit_code
         return status
 
 
@@ -107,7 +110,8 @@ class _Jobs:
         with self._lock:
             self._closed = True
         for job in self._all():
-            job.process.stop()
+            with contextlib.suppress(CommandError):  # it has ended all the same
+                job.process.stop()
 
     def _all(self) -> list[_Job]:
         with self._lock:

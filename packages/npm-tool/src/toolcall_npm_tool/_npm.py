@@ -40,7 +40,7 @@ from ._settings import NpmSettings
 # Variables, so that an npm which a script starts is quiet too.
 _QUIET = {"fund": "false", "update-notifier": "false", "progress": "false", "color": "false"}
 # Git's hooks and settings are read-only, so their installers are told not to try.
-_NO_HOOKS = {"HUSKY": "0", "SKIP_INSTALL_SIMPLE_GIT_HOOKS": "1", "LEFTHOOK": "0"}
+_NO_HOOKS = {"HUSKY": "0", "SKIP_INSTALL_SIMPLE_GIT_HOOKS": "1"}
 # Whoever sets these chooses who can read a request, and so its credentials.
 _ROUTE = {"proxy": "null", "https-proxy": "null", "strict-ssl": "true"}
 _PROJECT_FILES = ("package.json", "package-lock.json", "npm-shrinkwrap.json", ".npmrc")

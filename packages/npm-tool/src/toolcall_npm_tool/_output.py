@@ -18,22 +18,22 @@ _NOISE = re.compile(
             rf"^{_WARN} Unknown (?:user|env|global|builtin) config .*\n",
             # These files lie outside the project, where no tool can read them.
             rf"^{_ERROR} A complete log of this run can be found in:.*\n",
-            rf"^(?:{_ERROR}\n){{0,2}}{_ERROR} For a full report see:\n{_ERROR} .*-report\.txt\n",
+            rf"^(?:{_ERROR} ?\n){{0,2}}{_ERROR} For a full report see:\n{_ERROR} .*-report\.txt\n",
         ]
     ),
     re.MULTILINE,
 )
 # The manual that follows a usage error. The error and the "Usage:" lines come before it.
 _OPTIONS = re.compile(
-    rf"^{_ERROR}\n{_ERROR} Options:\n(?:{_ERROR}(?: (?:[\[ ]|alias).*)?\n){{1,400}}+"
+    rf"^{_ERROR} ?\n{_ERROR} Options:\n(?:{_ERROR}(?: (?:[\[ ]|alias).*| )?\n){{1,400}}+"
     rf'{_ERROR} Run "npm help .*\n',
     re.MULTILINE,
 )
-_DEPRECATED = re.compile(rf"^{_WARN} deprecated \S+@\S+: .*\n?", re.MULTILINE)
+_DEPRECATED = re.compile(rf"^{_WARN} deprecated @?[^\s@]++@[^\s:]++: .*\n?", re.MULTILINE)
 _ENGINE = re.compile(
     rf"^({_WARN} EBADENGINE) Unsupported engine \{{\n((?:\1  .*\n){{1,20}}+)\1 \}}$", re.MULTILINE
 )
-_BANNER = re.compile(r"^\n> (?:\S+@\S+ )?\S+\n(?:> .*\n)++\n", re.MULTILINE)
+_BANNER = re.compile(r"^\n> (?:\S++ )?\S++\n(?:> .*\n)++\n", re.MULTILINE)
 _UNAUTHORIZED = re.compile(
     rf'^{_ERROR} code (?:E401|E403|ENEEDAUTH)$|^{_WARN} audit 40[13] |"code": "E40[13]"',
     re.MULTILINE,
@@ -42,6 +42,11 @@ _UNAUTHORIZED = re.compile(
 _SCOPED_NOT_FOUND = re.compile(rf"^{_ERROR} 404 Not Found - GET \S*/@", re.MULTILINE)
 _HOOKS_SKIPPED = re.compile(
     r"HUSKY=0 skip install|HUSKY env variable is set to 0|SKIP_INSTALL_SIMPLE_GIT_HOOKS is set"
+)
+_HOOKS_REFUSED = re.compile(
+    r"\.git/hooks/.{0,100}(?:read-only file system|operation not permitted)"
+    r"|(?:EROFS|EPERM): .{0,300}\.git/hooks/",
+    re.IGNORECASE,
 )
 
 
@@ -63,8 +68,11 @@ def compact_job(text: str) -> str:
 
 def notes(text: str, *, credentials_passed: bool, credentials_held: bool) -> Iterator[str]:
     """Explain what the output shows of this tool's own restrictions."""
+    hooks = "Git hooks were left alone: they run on the host, so a person has to install them."
     if _HOOKS_SKIPPED.search(text):
-        yield "Git hooks were left alone: they run on the host, so a person has to install them."
+        yield hooks
+    elif _HOOKS_REFUSED.search(text):
+        yield f'{hooks} If an install failed for that, add --ignore-scripts, then send "rebuild".'
     if _UNAUTHORIZED.search(text) or (credentials_held and _SCOPED_NOT_FOUND.search(text)):
         variables = "A variable that the project's .npmrc names must be listed in pass_env."
         if credentials_passed:
