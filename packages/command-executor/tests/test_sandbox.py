@@ -118,6 +118,12 @@ def test_home_and_temporary_folders_are_private_to_a_run(executor):
     assert [executor.run(command).stdout for _ in range(2)] == ["given\n"] * 2
 
 
+def test_a_folder_in_the_temporary_one_can_be_kept_in_the_cache(project, policy):
+    executor = Executor(project, policy, cache="test")
+    command = sh('cd "$TMPDIR/kept"; echo x >> a; cat a', temp_links={"kept": executor.cache})
+    assert [executor.run(command).stdout for _ in range(2)] == ["x\n", "x\nx\n"]
+
+
 def test_a_cache_lasts_and_belongs_to_one_project_and_tool(confined, tmp_path):
     assert confined.run(sh('echo 1 > ~/.cache/a; echo 2 > "$XDG_CACHE_HOME/b"')).ok
     assert confined.run(sh(f"cd '{confined.cache}'; cat a b")).stdout == "1\n2\n"

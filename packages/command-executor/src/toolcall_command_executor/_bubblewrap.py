@@ -170,6 +170,8 @@ class _Options:
             self.add("--perms", "0600", "--file", self.data(text.encode()), f"{_HOME}/{name}")
         for name, target in launch.home_links.items():
             self.add("--symlink", target, f"{_HOME}/{name}")
+        for name, target in launch.temp_links.items():
+            self.add("--symlink", target, f"/tmp/{name}")
         self._mount(access)
         self.add("--unsetenv", "LD_LIBRARY_PATH")
         self.add("--remount-ro", "/", "--chdir", launch.cwd)

@@ -218,6 +218,7 @@ class Executor:
             env={**env, **command.env},
             home_files={**tools.home_files, **command.home_files},
             home_links=links,
+            temp_links={name: os.fspath(path) for name, path in command.temp_links.items()},
             access=access,
         )
 

@@ -34,6 +34,7 @@ class Launch:
     """Without HOME and TMPDIR where those are to be private."""
     home_files: Mapping[str, str] = attrs.field(factory=dict)
     home_links: Mapping[str, str] = attrs.field(factory=dict)
+    temp_links: Mapping[str, str] = attrs.field(factory=dict)
     access: Access | None = None
 
     def environment(self, home: str, temporary: str) -> dict[str, str]:

@@ -28,6 +28,8 @@ class Supervised:
         env = launch.environment(f"{scratch}/home", scratch) | {"TOOLCALL_RUN": scratch}
         if "HOME" not in launch.env:
             _make_home(Path(scratch, "home"), launch)
+        for name, target in launch.temp_links.items():
+            Path(scratch, name).symlink_to(target)
         argv = list(wrap(launch, scratch))
         plan = marshal.dumps((argv, env, os.getpid(), scratch, f"TOOLCALL_RUN={scratch}"))
 
