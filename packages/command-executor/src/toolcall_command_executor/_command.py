@@ -33,6 +33,7 @@ class Command:
             `Outcome.truncated`; `max_output` then counts bytes.
         stdin: What the program reads, from a pipe, before the end of its input.
         home_files: Files for the private home folder, such as `{".npmrc": text}`.
+        temp_links: Links for the private temporary folder, by name, to paths in the cache.
         read_paths: More host paths that this run may read. Never take them from a model.
         read_only: The sandbox keeps the project read-only.
         secrets: More values to mask.
@@ -55,6 +56,7 @@ class Command:
     raw_stdout: bool = attrs.field(default=False, kw_only=True)
     stdin: str = attrs.field(default="", kw_only=True, repr=False)
     home_files: Mapping[str, str] = attrs.field(factory=dict, kw_only=True, repr=False)
+    temp_links: Mapping[str, StrPath] = attrs.field(factory=dict, kw_only=True)
     read_paths: Sequence[StrPath] = attrs.field(default=(), kw_only=True)
     read_only: bool = attrs.field(default=False, kw_only=True)
     secrets: Sequence[str] = attrs.field(default=(), kw_only=True, repr=False)
@@ -76,13 +78,10 @@ class Command:
             raise InvalidCommandError("A variable's name cannot be empty or contain '='.")
         if any(name.startswith("/") or ".." in name.split("/") for name in self.home_files):
             raise InvalidCommandError("home_files must lie inside the home folder.")
-        for text in (
-            *self.argv,
-            *self.env,
-            *self.env.values(),
-            *self.home_files,
-            os.fspath(self.cwd),
-        ):
+        if any("/" in name for name in self.temp_links):
+            raise InvalidCommandError("A name in temp_links cannot contain '/'.")
+        paths = (self.cwd, *self.home_files, *self.temp_links, *self.temp_links.values())
+        for text in (*self.argv, *self.env, *self.env.values(), *(os.fspath(p) for p in paths)):
             if re.search("[\0\ud800-\udc7f\udd00-\udfff]", text):
                 raise InvalidCommandError(
                     "Arguments and variables cannot contain a NUL character or a lone surrogate."
