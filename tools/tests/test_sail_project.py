@@ -128,10 +128,10 @@ def test_install_build_up_exec_down(tmp_path, engine):  # noqa: F811
             assert "Read-only" in inside("touch .git/hooks/pre-commit")["stderr"]
 
             # The file tools may write any Compose file, and that gives the model nothing.
-            edited = compose.replace("'.:/var", "'..:/var")
-            box.call("file_write", {"path": "compose.yaml", "content": edited, "mode": "overwrite"})
+            file = {"path": "wider.yaml", "content": compose.replace("'.:/var", "'..:/var")}
+            assert box.call("file_write", {"files": [file]})["files"][0]["ok"]
             with pytest.raises(InvalidToolCallError, match="outside the project"):
-                docker("compose_up")
+                docker("compose_up", override_files=["wider.yaml"])
         finally:
             assert docker("compose_down")["success"]
     assert not engine("ps", "-qa", f"--filter=name={name}").stdout

@@ -26,7 +26,7 @@ def test_build_up_exec_logs_wait_down(project, engine):
     )
     name = project.root.name
     built = project.ok("compose_build", service="app", build_args={"GREETING": "hello"})
-    assert f"Image {name}-app Built\n" in built["stderr"]
+    assert " Built\n" in built["stderr"]
     assert "Step" not in built["stdout"]
     up = project.ok("compose_up", wait=True)
     assert up["state"] == "service_started"

@@ -208,7 +208,7 @@ def test_an_everyday_file_passes_and_means_what_it_means_to_compose(project, nam
     (project.root / "variables").rename(project.root / ".env")
     result = project.ok("compose_config", compose_file=name)
     assert "refused" not in result["stderr"]
-    env = {k: v for k, v in os.environ.items() if k in ("PATH", "HOME", "DOCKER_HOST")}
+    env = {k: v for k, v in os.environ.items() if k in ("PATH", "HOME") or k.startswith("DOCKER_")}
     argv = ["docker", "compose", "-f", name, "config", "--format=json"]
     env["PWD"] = str(project.root)
     bare = subprocess.run(

@@ -125,3 +125,24 @@ def test_starting_again_checks_the_mounts_again(project, outside, action):
     (project.root / "data").rename(project.root / "old")
     (project.root / "data").symlink_to(outside)
     assert "./data leads outside the project" in project.refusal(action, container=name)
+
+
+@pytest.mark.parametrize("hiding", ["", "/app/.git"])
+def test_volumes_from_does_not_uncover_a_protected_path(repository, hiding):
+    repository.write(
+        "compose.yml",
+        f"""
+        services:
+          base: {{image: IMAGE, command: 'true', volumes: ['.:/app', {hiding}]}}
+          app: {{image: IMAGE, volumes_from: [base]}}
+        """,
+    )
+    repository.sh("touch /app/ordinary /app/.git/planted", "compose_run")
+    assert (repository.root / "ordinary").exists()
+    assert not (repository.root / ".git/planted").exists()
+
+
+def test_volumes_from_may_not_rely_on_a_tmpfs(repository):
+    base = "{image: IMAGE, volumes: ['.:/app', {type: tmpfs, target: /app/.git}]}"
+    repository.service("volumes_from: [base]", f"  base: {base}")
+    assert "tmpfs" in repository.refusal()

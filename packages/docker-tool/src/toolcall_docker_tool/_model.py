@@ -137,7 +137,8 @@ class Loader:
                 self._cache.clear()
             answer = self._cache[key] = (stage.original(outcome.stdout), stderr)
         model = map_strings(json.loads(answer[0]), lambda text: text.replace("$$", "$"))
-        return {"services": {}} | model, answer[1]
+        model.setdefault("services", {})
+        return model, answer[1]
 
     def _learn_secrets(self, model: Model) -> None:
         files = self._findings.files

@@ -222,6 +222,12 @@ def check_model(model: dict[str, Any], findings: Findings) -> None:
     for name, service in model["services"].items():
         check_service(f"services.{name}", service, findings)
         secure_mounts(f"services.{name}.volumes", service.get("volumes", []), findings)
+        for source in service.get("volumes_from", ()):
+            # A tmpfs may be all that hides a protected path, and engines do not pass it on.
+            mounts = model["services"].get(source.partition(":")[0], {}).get("volumes", ())
+            if {"bind", "tmpfs"} <= {mount["type"] for mount in mounts}:
+                at = f"services.{name}.volumes_from"
+                findings.add(at, f"{source} has a tmpfs beside its binds", f"{at}={source}")
     for section, shape in _SECTIONS.items():
         for name, entry in model.get(section, {}).items():
             where = f"{section}.{name}"

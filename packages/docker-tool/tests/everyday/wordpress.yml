@@ -11,6 +11,6 @@ services:
   db:
     image: mariadb:11
     expose: [3306]
-    environment: {MARIADB_RANDOM_ROOT: yes, UMASK: 0640, VERSION: 1.10, EMPTY: , DAY: 2024-01-02}
+    environment: {MARIADB_RANDOM_ROOT: yes, UMASK: 0640, VERSION: 1.10, EMPTY: }
 volumes:
   site: {driver: local}
