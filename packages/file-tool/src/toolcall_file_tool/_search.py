@@ -64,6 +64,9 @@ def create(settings: FileSettings, project: Project) -> Tool:
         with whole_call("file_search", args.path):
             try:
                 for path, data in _texts(scope, args, left_out, context):
+                    pace()
+                    if len(data) <= _WINDOW and find(data, 0, len(data)) < 0:
+                        continue  # as most files do
                     for position in _positions(data, find, pace):
                         if len(matches) == args.limit:
                             unfinished = "There are more matches: narrow the search or raise limit."
@@ -171,8 +174,7 @@ def _positions(data: bytes, find: Find, pace: Callable[[], None]) -> Iterator[tu
     while start < size:
         pace()
         # A window ends with a line, and the last one before the final line end.
-        if (end := data.find(b"\n", min(start + _WINDOW, size - 1))) < 0:
-            end = size
+        end = _line_end(data, min(start + _WINDOW, size - 1))
         if (position := find(data, start, end)) >= 0:
             line, counted = line + data.count(b"\n", counted, position), position
             yield line, position

@@ -11,19 +11,22 @@ import attrs
 DEPENDENCY_FOLDERS = frozenset({"node_modules", "vendor"})
 HOST_SETTINGS = (".git", ".mcp.json", ".claude", ".cursor", ".vscode", ".idea", ".envrc")
 
+# A search asks about every file, so what can be a lookup is kept out of the expressions.
+_BACKUP_ENDINGS = ("~", ".bak", ".backup", ".old", ".orig", ".save")
+_SECRET_ENDINGS = (
+    *(".env", ".pem", ".key", ".p8", ".p12", ".pfx", ".ppk", ".jks", ".keystore", ".kdbx"),
+    *(".tfstate", ".decrypt.private.php"),
+)
 _SECRET_NAME = re.compile(
-    r"""(?: \.env(?:rc)?(?:[._-].*)? | .*\.env | \.dev\.vars(?:\..*)?
-          | id_(?:rsa|dsa|ecdsa|ed25519)(?:[_-][^.]*)?
-          | .*\.(?:pem|key|p8|p12|pfx|ppk|jks|keystore|kdbx|tfstate)
-          | \.(?:npmrc|pypirc|netrc|pgpass|htpasswd|git-credentials|dockercfg|s3cfg|my\.cnf)
-          | auth\.json | \.?credentials\.(?:json|toml|ya?ml) | secrets\.(?:json|toml|ya?ml)
-          | client_secret.*\.json | .*service[_-]?account(?:[_-]?key)?\.json
-          | .*\.decrypt\.private\.php
-        ) (?:~|\.(?:bak|backup|old|orig|save))?""",
+    r"""\.env(?:rc)?(?:[._-].*)? | \.dev\.vars(?:\..*)?
+      | id_(?:rsa|dsa|ecdsa|ed25519)(?:[_-][^.]*)?
+      | \.(?:npmrc|pypirc|netrc|pgpass|htpasswd|git-credentials|dockercfg|s3cfg|my\.cnf)
+      | auth\.json | (?:\.?credentials|secrets)\.(?:json|toml|ya?ml) | client_secret.*\.json
+      | (?=.*+(?<=\.json)) .*service[_-]?account(?:[_-]?key)?\.json""",
     re.VERBOSE | re.DOTALL,
 )
 _SECRET_PLACE = re.compile(
-    r"(?:^|/)\.(?:(?:ssh|gnupg)/|(?:aws/credentials|docker/config\.json|kube/config)$)"
+    r"/\.(?:(?:ssh|gnupg)/|(?:aws/credentials|docker/config\.json|kube/config)$)"
 )
 _PUBLIC_NAME = re.compile(
     r""".*[._-](?:example|sample|template|tmpl|tpl|dist)(?:\.(?:env|json|toml|ya?ml))?
@@ -100,9 +103,13 @@ class Globs:
 
 def has_secret_name(folded: str) -> bool:
     name = folded.rpartition("/")[2]
-    if _SECRET_NAME.fullmatch(name):
-        return not (_PUBLIC_NAME.fullmatch(name) or _TRANSLATION.search(folded))
-    return _SECRET_PLACE.search(folded) is not None
+    if name.endswith(_BACKUP_ENDINGS):
+        name = name[:-1] if name.endswith("~") else name.rpartition(".")[0]
+    if name.endswith(_SECRET_ENDINGS) or _SECRET_NAME.fullmatch(name):
+        public = _PUBLIC_NAME.fullmatch(name) or _TRANSLATION.search(folded)
+        if not public:
+            return True
+    return _SECRET_PLACE.search(f"/{folded}") is not None
 
 
 def is_git_name(name: str) -> bool:

@@ -1,7 +1,6 @@
 """The policy, applied to one root and to what is on its disk."""
 
 import contextlib
-import functools
 import os
 import sys
 import time
@@ -60,7 +59,6 @@ class Rules:
             ]
         )
         self._listings: dict[str, _Listing] = {}
-        self.is_secret = functools.lru_cache(4096)(self._is_secret)
 
     def _relative(self, paths: Iterable[str]) -> Iterator[str]:
         for path in paths:
@@ -69,7 +67,7 @@ class Rules:
             elif (parts := self._resolver.strip_root(path)) is not None:
                 yield "/".join(parts) or "."
 
-    def _is_secret(self, path: str) -> bool:
+    def is_secret(self, path: str) -> bool:
         folded = fold(path)
         secret = has_secret_name(folded) or folded in self._more_secrets
         return secret and folded not in self._lifted_secrets
@@ -199,7 +197,7 @@ class Rules:
                 if is_git_name(entry.name):
                     listing.repositories.append(path)
                 elif not entry.is_dir(follow_symlinks=False):
-                    if self._is_secret(path):
+                    if self.is_secret(path):
                         listing.secrets.append(path)
                 elif entry.name not in DEPENDENCY_FOLDERS and path not in self._state:
                     listing.folders.append(path)
