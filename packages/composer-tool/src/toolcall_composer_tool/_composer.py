@@ -227,10 +227,8 @@ class _Call:
             }
             files = files | {f"dry-run/{name}": text for name, text in copies.items() if text}
 
-        def compact(text: str) -> str:
-            tidy = _output.tidy(text, columns)
-            # A secret that the box had cut in two is whole again.
-            return text if tidy == text else self._executor.redactor(secrets=secrets).redact(tidy)
+        def redact(text: str) -> str:
+            return self._executor.redactor(secrets=secrets).redact(text)
 
         limit = settings.hard_timeout_seconds
         command = Command(
@@ -241,7 +239,7 @@ class _Call:
             stop_on=_output.PROMPT if settings.non_interactive_enforced else None,
             max_output=_MAX_RAW_BYTES if raw else settings.max_output_length,
             raw_stdout=raw,
-            compact=compact,
+            compact=lambda text: _output.tidy(text, columns, redact),
             home_files=files,
             read_paths=home.read_paths,
             read_only=operation.read_only or operation.effect == "cache",

@@ -1,7 +1,7 @@
 """Read what Composer printed: drop the noise, and say what to do about a failure."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from ._settings import ComposerSettings
 
@@ -44,12 +44,13 @@ _AUTHENTICATION = re.compile(
 )
 
 
-def tidy(text: str, columns: int) -> str:
+def tidy(text: str, columns: int, redact: Callable[[str], str]) -> str:
     """Take errors out of their boxes, and drop the usage line and what is said twice."""
     if _BOX.search(text):
         # The place in Composer's own source helps nobody. That in a script's PHP code does.
         keep_origin = "terminated with an exception" in text or not _USAGE.search(text)
         text = _BOX.sub(lambda box: _unbox(box, columns, keep_origin), _USAGE.sub("", text))
+        text = redact(text)  # a secret that the box had cut in two is whole again
     installed = set(_INSTALLING.findall(text))
     text = _LOCKING.sub(lambda line: "" if line[1] in installed else line[0], text)
     return _PLUGIN_ADVICE.sub("", _NOISE.sub("", text)).replace(": Extracting archive\n", "\n")
