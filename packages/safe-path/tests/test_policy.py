@@ -272,6 +272,7 @@ def test_the_cached_listing_sees_changes(root, project, put, monkeypatch):
         put("a/.env").unlink()
     put("a/.env")
     assert root.secret_files() == ["a/.env"]
+    assert root.repositories() == ["a/b/.git"]
     assert root.move_aside("a/b/.git").startswith("a/b/.git.blocked-")
     assert root.protected().existing == ()
 

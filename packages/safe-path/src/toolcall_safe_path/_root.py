@@ -127,6 +127,10 @@ class Root:
         """List the protected paths. Only folders that changed since last time are read again."""
         return self._rules.protected()
 
+    def repositories(self) -> list[str]:
+        """List each `.git` outside dependency folders, whatever its type and the policy."""
+        return self._rules.survey()[0]
+
     def secret_files(self) -> list[str]:
         """List the secret files outside dependency folders. Read them through `trusted`."""
         return self._rules.survey()[1]
