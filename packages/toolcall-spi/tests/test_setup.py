@@ -99,6 +99,7 @@ def test_null_is_a_value_where_a_setting_allows_it(nothing):
     [
         ({"first": {"timeout": "60"}}, 'first tool setting "timeout" must be an integer or null'),
         ({"first": {"timeuot": 1}}, 'first tool has no setting "timeuot". Did you mean "timeout"?'),
+        ({"first": {"base": ""}}, 'first tool setting "base" must not be empty.'),
         ({"first": {"timeout": 13}}, 'first: "timeout" is unlucky.'),
         ({"frist": {}}, 'No tool named "frist" is installed. Did you mean "first"?'),
         ({"project": {"passenv": []}}, 'project has no setting "passenv". Did you mean "pass_env"'),

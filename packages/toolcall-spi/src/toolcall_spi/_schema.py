@@ -15,7 +15,6 @@ PORTABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,63}")
 
 _SCALARS = {
     str: "string",
-    Path: "string",
     int: "integer",
     float: "number",
     bool: "boolean",
@@ -45,6 +44,8 @@ def schema_of(hint: Any, parents: tuple[type, ...] = ()) -> dict[str, Any]:
 def _bare_schema(hint: Any, parents: tuple[type, ...]) -> dict[str, Any]:
     if hint in (Any, object):
         return {}
+    if hint is Path:
+        return {"type": "string", "minLength": 1}
     if hint in _SCALARS:
         return {"type": _SCALARS[hint]}
     if members := _hints.members(hint):

@@ -30,6 +30,13 @@ def _text(value: Any, _: Any) -> str:
     return plain_text(value)
 
 
+def _path(value: Any, _: Any) -> Path:
+    # Path("") is the current folder, which nobody means by an empty setting.
+    if not _text(value, str):
+        raise MismatchError
+    return Path(value)
+
+
 def _integer(value: Any, _: Any) -> int:
     # JSON has one kind of number, and Gemini sends 3 as 3.0.
     if type(value) is int or (type(value) is float and value.is_integer()):
@@ -173,7 +180,7 @@ _converter.register_structure_hook(int, _integer)
 _converter.register_structure_hook(float, _number)
 _converter.register_structure_hook(bool, _exact)
 _converter.register_structure_hook(type(None), _exact)
-_converter.register_structure_hook(Path, lambda value, _: Path(_text(value, str)))
+_converter.register_structure_hook(Path, _path)
 _converter.register_structure_hook_func(lambda hint: hint in (Any, object), lambda v, _: plain(v))
 _converter.register_structure_hook_factory(attrs.has, _instance)
 _converter.register_structure_hook_factory(lambda hint: bool(_hints.container(hint)), _container)
