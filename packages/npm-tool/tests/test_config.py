@@ -204,3 +204,11 @@ def test_the_projects_script_shell_runs_inside_the_sandbox(npm, root, home):
     (root / ".npmrc").write_text("script-shell=./shell")
     assert npm("test -s")["stdout"] == "ran\n"
     assert not (home / "planted").exists()
+
+
+def test_nodes_compile_cache_lasts_but_not_into_a_call_with_credentials(npm, root, private):
+    probe = "$TMPDIR/node-compile-cache/probe"
+    project(root, scripts={"test": f"touch {probe}", "prepare": f"test -e {probe}"})
+    assert npm("test")["success"]
+    assert npm("install")["success"]
+    assert not npm("install", pass_credentials=True)["success"]

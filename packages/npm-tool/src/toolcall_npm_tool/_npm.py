@@ -88,43 +88,13 @@ class Npm:
         projects = projects_around(root, folder)
         for path in call.folders:
             self._inside(os.path.join(projects[0] if projects else folder, path), f'"{path:.200}"')
-        program = find_program(os.path.expanduser(settings.npm_path), root)
-        if program is None:
-            raise SetupError("npm was not found. The operator can install it, or set npm_path.")
-
-        user = _npmrc.load(program, find_program("node", root))
-        cache = self.executor.cache
-        # On the command line, these outrank the project's .npmrc.
-        pinned = {
-            "userconfig": "~/.npmrc",
-            "globalconfig": "~/.npmrc-global",
-            "cache": str(cache / "npm"),
-            "logs-dir": str(cache / "npm/_logs"),
-            "global": "false",
-            "location": "user",
-            "git": "git",
-        }
-        credentials = user.credentials if settings.pass_credentials and call.uses_registry else {}
-        variables = user.variables | _QUIET
-        if credentials:
-            # A pipe can be read once. npm does so before it starts any install script.
-            pinned["globalconfig"] = "/dev/stdin"
-            variables |= {key: user.get(key, default) for key, default in _ROUTE.items()}
-        # npm stores the first globalconfig that it meets as a mere default. The second one counts.
-        variables["globalconfig"] = pinned["globalconfig"]
-
         harmless = call.runs_no_code and not self._links_out(projects)
-        command = Command(
-            [program, *(f"--{key}={value}" for key, value in pinned.items())],
+        command, credentials_held = self._configured(call.uses_registry)
+        command = attrs.evolve(
+            command,
             cwd=folder.relative_to(root),
-            env=_npmrc.as_variables(variables) | _NO_HOOKS,
             timeout=timeout,
-            max_output=settings.max_output_length,
-            stdin=_npmrc.as_file(credentials),
-            home_files={".npmrc": _npmrc.as_file(user.files)},
-            read_paths=_npmrc.paths_in(user.files | user.variables | credentials),
             read_only=call.read_only,
-            secrets=user.secrets,
             confinement="preferred" if harmless else "required",
         )
 
@@ -132,9 +102,8 @@ class Npm:
             question = attrs.evolve(
                 command, argv=[*command.argv, "prefix"], raw_stdout=True, max_output=10_000
             )
-            return Path(
-                self.executor.run(question, cancelled=context.cancelled).stdout.rstrip("\n")
-            )
+            answer = self.executor.run(question, cancelled=context.cancelled)
+            return Path(answer.stdout.rstrip("\n"))
 
         prefix = pinned_prefix(root, folder, ask_npm)
         argv = [*command.argv, *([f"--prefix={prefix}"] if prefix else []), *call.argv]
@@ -146,7 +115,7 @@ class Npm:
         else:
             redactor = Redactor(paths=(root, self._root.given))
             shown, where = redactor.redact(shlex.join(["npm", *call.words])), str(command.cwd)
-        return Plan(command, shown, where, bool(user.credentials))
+        return Plan(command, shown, where, credentials_held)
 
     def streams(self, output: Output) -> dict[str, Any]:
         """Return the `stdout` and `stderr` of a result."""
@@ -165,6 +134,48 @@ class Npm:
                 credentials_held=plan.credentials_held,
             ),
         ]
+
+    def _configured(self, uses_registry: bool) -> tuple[Command, bool]:
+        """Return npm with its settings but no subcommand, and whether the user has credentials."""
+        root, settings = self._root.path, self.settings
+        program = find_program(settings.npm_path, root)
+        if program is None:
+            raise SetupError("npm was not found. The operator can install it, or set npm_path.")
+
+        user = _npmrc.load(program, find_program("node", root))
+        cache = self.executor.cache
+        # On the command line, these outrank the project's .npmrc.
+        pinned = {
+            "userconfig": "~/.npmrc",
+            "globalconfig": "~/.npmrc-global",
+            "cache": str(cache / "npm"),
+            "logs-dir": str(cache / "npm/_logs"),
+            "global": "false",
+            "location": "user",
+            "git": "git",
+        }
+        credentials = user.credentials if settings.pass_credentials and uses_registry else {}
+        variables = user.variables | _QUIET
+        if credentials:
+            # A pipe can be read once. npm does so before it starts any install script.
+            pinned["globalconfig"] = "/dev/stdin"
+            variables |= {key: user.get(key, default) for key, default in _ROUTE.items()}
+        # npm stores the first globalconfig that it meets as a mere default. The second one counts.
+        variables["globalconfig"] = pinned["globalconfig"]
+
+        command = Command(
+            [program, *(f"--{key}={value}" for key, value in pinned.items())],
+            env=_npmrc.as_variables(variables) | _NO_HOOKS,
+            max_output=settings.max_output_length,
+            stdin=_npmrc.as_file(credentials),
+            home_files={".npmrc": _npmrc.as_file(user.files)},
+            # Node keeps npm's compiled code there, which saves a tenth of a short call. Scripts
+            # can write to it, so an npm that holds credentials starts without.
+            temp_links={} if credentials else {"node-compile-cache": cache},
+            read_paths=_npmrc.paths_in(user.files | user.variables | credentials),
+            secrets=user.secrets,
+        )
+        return command, bool(user.credentials)
 
     def _folder(self, cwd: str) -> Path:
         label = f'cwd "{cwd:.200}"'
