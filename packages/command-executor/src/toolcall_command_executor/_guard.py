@@ -6,7 +6,7 @@ import stat
 from collections.abc import Iterator
 from pathlib import Path
 
-from toolcall_safe_path import Root, fold
+from toolcall_safe_path import Root
 
 _MAX_NOTES = 10
 _ALLOW = "The operator can allow it with the project setting allow_protected_paths."
@@ -66,19 +66,16 @@ class Guard:
         return _identity(path.parent) != self._parents[path] and not self._is_known(path)
 
     def _new_repositories(self) -> Iterator[Path]:
-        # Only `.git` itself is moved: a planted one can declare any folder to be its hooks.
-        now = self._root.protected()
-        todo = [path for path in (*now.existing, *now.links) if path not in self._links]
-        while todo:
-            path = todo.pop()
-            if path in self._parents or self._is_known(path):
+        old = (*self.paths, *self._links)
+        for git in self._root.repositories():
+            path = self._root.path / git
+            if any(map(path.is_relative_to, old)) or self._is_known(path):
                 continue
-            if fold(path.name) in (".git", "git~1"):
-                if path.is_symlink() or self._root.is_protected(path):
-                    yield path
-            elif not path.is_symlink() and path.name not in ("node_modules", "vendor"):
-                with contextlib.suppress(NotADirectoryError, FileNotFoundError, PermissionError):
-                    todo += path.iterdir()
+            # Not being able to tell must not keep this one, or those after it, in place.
+            with contextlib.suppress(OSError):
+                if not self._root.is_protected(git):
+                    continue
+            yield path
 
     def _is_known(self, path: Path) -> bool:
         return _identity(path) in self._known
