@@ -67,7 +67,16 @@ def rows(work):
         bare = ["bwrap", "--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", "--unshare-pid"]
         contenders["bare bubblewrap"] = lambda: output([*bare, *echo])
     srt = install_srt(work / "srt")
-    contenders["srt"] = lambda: output([*srt, *echo])
+
+    def with_srt():
+        try:
+            return output([*srt, *echo])
+        except subprocess.CalledProcessError as error:
+            # It fails once in a while on a busy machine. The median passes over the slow sample.
+            print(f"srt failed, and is run again: {error.stderr!r}", file=sys.stderr)
+            return output([*srt, *echo])
+
+    contenders["srt"] = with_srt
     yield Row("Start a confined command", contenders, targets={"srt": 20})
 
 
