@@ -88,6 +88,18 @@ def test_a_narrowed_toolbox_still_sees_its_siblings_rules(tmp_path, narrow):
     assert box.call("second")["first"] == 5
 
 
+@pytest.mark.parametrize("narrow", [{}, {"only": ["second"]}, {"read_only": True}])
+def test_narrowing_keeps_the_defaults_of_a_sibling_that_is_not_configured(tmp_path, narrow):
+    box = Toolbox.for_project(tmp_path, factories=BOTH, **narrow)
+    assert box.call("second")["first"] == 300
+
+
+def test_any_relative_path_setting_starts_at_the_root(tmp_path):
+    factories = [factory("first", for_project=lambda root: {})]
+    box = Toolbox.for_project(tmp_path, {"first": {"base": "web"}}, factories=factories)
+    assert box.call("first")["base"] == str(tmp_path / "web")
+
+
 @pytest.mark.parametrize("nothing", [None, "none"])
 def test_null_is_a_value_where_a_setting_allows_it(nothing):
     box = Toolbox.from_config({"first": {"base": ".", "timeout": nothing}}, factories=BOTH)
@@ -104,6 +116,7 @@ def test_null_is_a_value_where_a_setting_allows_it(nothing):
         ({"frist": {}}, 'No tool named "frist" is installed. Did you mean "first"?'),
         ({"project": {"passenv": []}}, 'project has no setting "passenv". Did you mean "pass_env"'),
         ({"project": {"pass_env": "A"}}, 'setting "pass_env" must be an array, got string.'),
+        ({"project": {"guard_imports": "no"}}, '"guard_imports" must be a boolean'),
         ({"confine": False}, '"confine" must be a table of settings, got bool.'),
         ([], "must be a table"),
     ],

@@ -1,6 +1,7 @@
 import asyncio
 import contextvars
 import logging
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -194,6 +195,48 @@ def test_approval_is_asked_only_about_valid_changes():
     with pytest.raises(InvalidToolCallError):
         box.call("note", {"content": "c"})
     assert asked == ["yes", "no", "why", "truthy"]
+
+
+def test_approval_holds_for_acall_and_for_a_call_cancelled_while_it_asks():
+    ran, context = [], Context()
+    change = tool(lambda: ran.append(1), name="change", description="Change.")
+    with Toolbox([change], middleware=[approval(lambda call: False)]) as box:
+        with pytest.raises(ToolDeniedError):
+            asyncio.run(box.acall("change"))
+    with Toolbox([change], middleware=[approval(lambda call: context.cancel() or True)]) as box:
+        with pytest.raises(ToolExecutionError):
+            asyncio.run(box.acall("change", context=context))
+    assert not ran
+
+
+def test_an_async_middleware_or_approver_is_refused_at_once():
+    async def ask(*_):
+        return True
+
+    with pytest.raises(ToolConfigurationError, match="not async"):
+        approval(ask)
+    with pytest.raises(ToolConfigurationError, match="not async"):
+        Toolbox([note], middleware=[ask])
+
+
+def test_a_tool_that_exits_does_not_end_the_callers_loop():
+    with Toolbox([tool(lambda: sys.exit("usage"), name="leave", description="Exit.")]) as box:
+        with pytest.raises(ToolExecutionError, match="exit: usage"):
+            asyncio.run(box.acall("leave"))
+
+
+def test_an_array_sent_as_text_does_not_hide_from_middleware(caplog):
+    @attrs.define
+    class Notes:
+        notes: list[Note]
+
+    caplog.set_level(logging.INFO, "toolcall.audit")
+    many = tool(lambda args: {}, name="many", description="Write notes.", parameters=Notes)
+    Toolbox([many], middleware=[audit_log()]).call(
+        "many", {"notes": '[{"path": "a", "content": "canary"}]'}
+    )
+    [record] = caplog.records
+    assert record.toolcall["arguments"] == {"notes": [{"path": "a", "content": "<6 characters>"}]}
 
 
 def test_the_audit_log_says_what_was_touched_but_not_what_was_written(caplog):

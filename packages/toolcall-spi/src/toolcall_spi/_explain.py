@@ -1,6 +1,5 @@
 """The slow pass: say what is wrong with refused data, where, and what to send instead."""
 
-import difflib
 import json
 from collections.abc import Iterable, Iterator
 from itertools import islice
@@ -51,6 +50,8 @@ def type_name(value: Any) -> str:
 
 def suggest(word: str, known: Iterable[str]) -> str:
     """Return " Did you mean …?", or nothing when no name is close."""
+    import difflib  # Only a wrong call needs it.
+
     folded = {name.lower(): name for name in known}
     close = difflib.get_close_matches(word[:100].lower(), folded, n=1)
     return f' Did you mean "{folded[close[0]]}"?' if close else ""

@@ -27,11 +27,11 @@ class Project:
     def __init__(
         self,
         values: Mapping[str, Any] | None = None,
-        settings: Mapping[str, Any] | None = None,
+        settings: Mapping[str, Any] | Callable[[str], Any] | None = None,
         tools: Collection[str] = (),
     ) -> None:
         self._values = values or {}
-        self._settings = settings or {}
+        self._settings = settings if callable(settings) else (settings or {}).get
         self._parsed: dict[type, Any] = {}
         self.tools = frozenset(tools)
         """The names of the tools that were asked for."""
@@ -45,8 +45,11 @@ class Project:
         return self._parsed[cls]  # type: ignore[no-any-return]
 
     def settings(self, name: str) -> Any:
-        """Return another tool's parsed settings, or None if it is not configured."""
-        return self._settings.get(name)
+        """Return another tool's parsed settings, or None if it has none.
+
+        Under `Toolbox.for_project` every installed tool has settings, also one that is left out.
+        """
+        return self._settings(name)
 
 
 class ToolFactory(Protocol):

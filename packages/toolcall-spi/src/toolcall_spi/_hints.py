@@ -1,5 +1,6 @@
 """Read type hints the same way for the schema and for the parser."""
 
+import functools
 import types
 import typing
 from enum import Enum
@@ -11,13 +12,14 @@ import attrs
 from ._errors import ToolConfigurationError
 
 
-def fields(cls: type) -> list[tuple["attrs.Attribute[Any]", Any]]:
+@functools.lru_cache(512)
+def fields(cls: type) -> tuple[tuple["attrs.Attribute[Any]", Any], ...]:
     """Return the fields that a caller can set, each with its resolved hint."""
     try:
         hints = typing.get_type_hints(cls, include_extras=True)
     except NameError as error:
         raise ToolConfigurationError(f"A hint of {cls.__name__} is unknown: {error}.") from error
-    return [(f, hints.get(f.name, f.type or Any)) for f in attrs.fields(cls) if f.init]
+    return tuple((f, hints.get(f.name, f.type or Any)) for f in attrs.fields(cls) if f.init)
 
 
 def unwrap(hint: Any) -> tuple[Any, list[Any]]:

@@ -1,5 +1,6 @@
 """Wrappers around a call."""
 
+import inspect
 import json
 import time
 from collections.abc import Callable, Collection
@@ -9,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import attrs
 
 from ._context import Context
-from ._errors import ToolDeniedError
+from ._errors import ToolConfigurationError, ToolDeniedError
 from ._tool import Tool
 
 if TYPE_CHECKING:
@@ -18,7 +19,10 @@ if TYPE_CHECKING:
 
 @attrs.frozen
 class Call:
-    """One call on its way to a tool. Middleware may pass on an `attrs.evolve` copy."""
+    """One call on its way to a tool. Middleware may pass on an `attrs.evolve` copy.
+
+    `arguments` is not yet checked, but the slips that parsing forgives are undone in it.
+    """
 
     tool: Tool
     arguments: dict[str, Any]
@@ -42,11 +46,20 @@ Proceed = Callable[[Call], dict[str, Any]]
 Middleware = Callable[[Call, Proceed], dict[str, Any]]
 
 
+def require_plain(function: Callable[..., Any]) -> None:
+    if inspect.iscoroutinefunction(function):
+        raise ToolConfigurationError(
+            f"{function!r} must be a plain function, not async. `acall` runs it in a thread, from "
+            "which asyncio.run_coroutine_threadsafe reaches your loop."
+        )
+
+
 def approval(approve: Callable[[Call], bool | str]) -> Middleware:
     """Ask `approve` before each valid call that is not read-only.
 
     Only True lets the call run. A string refuses it and tells the model why.
     """
+    require_plain(approve)
 
     def middleware(call: Call, proceed: Proceed) -> dict[str, Any]:
         if not call.read_only and (answer := approve(call)) is not True:

@@ -1,5 +1,6 @@
 """Turn untrusted data into a typed object, once."""
 
+from functools import cached_property
 from typing import Any, Generic, TypeVar
 
 import attrs
@@ -7,7 +8,7 @@ import attrs
 from ._errors import InvalidToolCallError, ToolConfigurationError, ToolError
 from ._explain import Explainer
 from ._schema import portable, schema_of
-from ._structure import hook_for
+from ._structure import Hook, hook_for
 from ._values import BadDataError, forgive, kinds, plain
 
 T = TypeVar("T")
@@ -23,8 +24,13 @@ class Parameters(Generic[T]):
         if not attrs.has(cls):
             raise ToolConfigurationError(f"{title} needs an attrs class, got {cls!r}.")
         self.schema = portable(schema_of(cls))
-        self._hook = hook_for(cls)
+        self._cls = cls
         self._explainer = Explainer(title, *self._words)
+
+    @cached_property
+    def _hook(self) -> Hook:
+        # Compiled on first use: most processes call few of their tools.
+        return hook_for(self._cls)
 
     def parse(self, data: Any) -> T:
         """Return the typed object, or raise `InvalidToolCallError` with every problem."""

@@ -6,11 +6,14 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+import attrs
+
 from . import _hints
 from ._discovery import loaders
 from ._errors import ToolConfigurationError
 from ._explain import quote, suggest, type_name
 from ._factory import Check, Project, ToolFactory
+from ._imports import guard_imports
 from ._parameters import Settings
 from ._tool import Tool
 
@@ -18,6 +21,11 @@ Config = Mapping[str, Mapping[str, Any]]
 
 # A host such as the CLI sets these without knowing whether any installed tool reads them.
 _HOST_KEYS = ("confine", "protected_paths")
+
+
+@attrs.frozen
+class _ImportPolicy:
+    guard_imports: bool = True
 
 
 class Setup:
@@ -39,27 +47,25 @@ class Setup:
         self._loaders = loaders(factories)
         self._named = dict.fromkeys([*(only or ()), *self._tables])
         self._check_names()
-        folder = None if root is None else _folder(root)
+        self._root = None if root is None else _folder(root)
 
         self.broken: dict[str, str] = {}
         self.factories: dict[str, ToolFactory] = {}
         self.settings: dict[str, Any] = {}
         self._wanted = []
-        discover = folder is not None and only is None
+        discover = self._root is not None and only is None
         for name in self._loaders if discover else self._named:
             with self._guard(name, strict=name in self._named):
-                factory = self._loaders[name]()
-                values = self._tables.get(name, {})
-                if folder is not None:
-                    values = _adjust(factory.for_project(folder), values, folder)
-                settings = Settings[Any](factory.settings, name).parse(values)
+                factory, settings = self._load(name)
                 if factory.is_available(settings) if discover else only is None or name in only:
                     self._wanted.append(name)
                 self.factories[name], self.settings[name] = factory, settings
-        self.project = Project(self._shared, self.settings, self._wanted)
+        self.project = Project(self._shared, self._sibling, self._wanted)
         self._check_project()
 
     def tools(self) -> list[Tool]:
+        if self.project[_ImportPolicy].guard_imports:
+            guard_imports(self._folders())
         built = []
         with ExitStack() as undo:
             for name in self._wanted:
@@ -78,6 +84,28 @@ class Setup:
                 found += factory.diagnose(self.settings[name], self.project)
         found += [Check(name, False, reason) for name, reason in self.broken.items()]
         return [*dict.fromkeys(found)]
+
+    def _load(self, name: str) -> tuple[ToolFactory, Any]:
+        factory = self._loaders[name]()
+        values = self._tables.get(name, {})
+        if self._root is not None:
+            values = _adjust(factory, values, self._root)
+        return factory, Settings[Any](factory.settings, name).parse(values)
+
+    def _sibling(self, name: str) -> Any:
+        # A tool may obey another's settings, so `only` must not take their defaults away.
+        if self._root is not None and name not in self.settings and name in self._loaders:
+            with self._guard(name, strict=False):
+                self.settings[name] = self._load(name)[1]
+        return self.settings.get(name)
+
+    def _folders(self) -> Iterator[Path]:
+        """Yield the places where the tools may work."""
+        if self._root is not None:
+            yield self._root
+        for settings in self.settings.values():
+            values = attrs.astuple(settings, recurse=False)
+            yield from (value for value in values if isinstance(value, Path))
 
     @contextmanager
     def _guard(self, name: str, *, strict: bool) -> Iterator[None]:
@@ -100,7 +128,7 @@ class Setup:
 
     def _check_project(self) -> None:
         factories = [*self.factories.values()]
-        known = set(_HOST_KEYS).union(*map(_keys, factories))
+        known = {*_HOST_KEYS, *attrs.fields_dict(_ImportPolicy)}.union(*map(_keys, factories))
         if self._shared.keys() - known:
             # The key may belong to an installed tool that this toolbox does not use.
             for load in self._loaders.values():
@@ -130,12 +158,15 @@ def diagnose(
     return setup.checks()
 
 
-def _adjust(defaults: Mapping[str, Any], own: Mapping[str, Any], root: Path) -> dict[str, Any]:
+def _adjust(factory: ToolFactory, own: Mapping[str, Any], root: Path) -> dict[str, Any]:
+    defaults = factory.for_project(root)
     values = {**defaults, **own}
-    for key, value in own.items():
-        # A folder that replaces the root is relative to it, wherever the process was started.
-        if value and isinstance(value, str | Path) and defaults.get(key) in (root, str(root)):
-            values[key] = root / os.path.expanduser(value)
+    for field, hint in _hints.fields(factory.settings):
+        bare, _ = _hints.unwrap(hint)
+        is_path = bare in (Path, Path | None) or defaults.get(field.alias) in (root, str(root))
+        # A relative path starts at the root, wherever the process was started.
+        if is_path and (value := own.get(field.alias)) and isinstance(value, str | Path):
+            values[field.alias] = root / os.path.expanduser(value)
     return values
 
 

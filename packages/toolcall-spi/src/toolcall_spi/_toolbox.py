@@ -18,11 +18,11 @@ from ._errors import (
 )
 from ._explain import quote, suggest, type_name
 from ._factory import ToolFactory
-from ._middleware import Call, Middleware, Proceed
+from ._middleware import Call, Middleware, Proceed, require_plain
 from ._parameters import refusal
 from ._setup import Config, Setup
 from ._tool import Definition, Tool
-from ._values import BadDataError, load
+from ._values import BadDataError, forgive, load
 
 if TYPE_CHECKING:
     from ._workers import Workers
@@ -45,6 +45,7 @@ class Toolbox:
                 raise ToolConfigurationError(f'Two tools are named "{tool.definition.name}".')
         self._chain: Proceed | None = None
         for layer in reversed([*middleware]):
+            require_plain(layer)
             self._chain = partial(_through, layer, self._chain or _proceed)
         self._lock = threading.Lock()
         self._workers: Workers | None = None
@@ -111,6 +112,8 @@ class Toolbox:
         try:
             if self._chain is None:
                 return _run(tool, tool.parse(data), context or Context())
+            # Or an array sent as text would reach the tool, unseen by a log or a rule.
+            data = forgive(data, tool.definition.parameters)
             return self._chain(Call(tool, data, context or Context()))
         except ToolError:
             raise

@@ -35,6 +35,9 @@ class Workers:
         job.add_done_callback(self._running.pop)  # type: ignore[arg-type]
         try:
             return await asyncio.wrap_future(job)
+        except SystemExit as error:
+            # Only the tool can have raised it in that thread, and it would end the caller's loop.
+            raise ToolExecutionError(f"The tool tried to exit: {error}") from error
         except asyncio.CancelledError:
             context.cancel()
             if not job.done():
