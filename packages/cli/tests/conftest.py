@@ -24,11 +24,16 @@ PLUGIN = '''
         text: str = ""
 
     def create_echo(settings, project):
+        if settings.greeting == "loud":
+            print("noise")
+
         @tool(read_only=True, tags=["demo"])
         def echo(args: Text):
             """Repeat a text. Changes nothing."""
             if args.text == "fail":
                 raise OSError("It broke.")
+            if args.text == "loud":
+                print("noise")
             if args.text == "bytes":
                 return {"text": b""}
             shared = attrs.asdict(project[Shared])

@@ -39,6 +39,7 @@ def test_call_prints_utf8_json_whatever_the_locale():
         (["call", "echo", '{"txt": 1}'], 2, 'Did you mean "text"?'),
         (["call", "eco"], 2, 'Did you mean "echo"?'),
         (["call", "wait", "--read-only"], 2, 'no tool named "wait"'),
+        (["call", "wait", "--tools", "echo"], 2, 'no tool named "wait"'),
         (["serve", "--port", "1"], 2, "need --http"),
         (["list", "--tools", "eco"], 3, 'Did you mean "echo"?'),
         (["list", "--root", "absent"], 3, "not a directory"),
@@ -84,6 +85,31 @@ def test_a_bad_configuration_names_its_cause(root, data, text):
     done = toolcall("list", "--config", "bad.toml")
     assert done.returncode == 3
     assert text in done.stderr
+
+
+def test_a_configuration_in_the_home_folder_needs_no_shell(root, tmp_path):
+    (tmp_path / "home").mkdir(exist_ok=True)
+    (tmp_path / "home/my.toml").write_text("[echo]\ngreeting = 'hi'")
+    env = os.environ | {"HOME": str(tmp_path / "home")}
+    result = echo("--config", "~/my.toml", env=env)
+    assert (result["greeting"], result["protected_paths"]) == ("hi", [f"{env['HOME']}/my.toml"])
+
+
+def test_what_a_plugin_prints_stays_out_of_the_result(root):
+    (root / "loud.toml").write_text("[echo]\ngreeting = 'loud'")
+    done = toolcall("call", "echo", '{"text": "loud"}', "--config", "loud.toml")
+    assert (json.loads(done.stdout)["text"], done.stderr) == ("loud", "noise\nnoise\n")
+
+
+def test_endless_input_is_refused():
+    with open("/dev/zero") as endless:
+        done = toolcall("call", "echo", "-", stdin=endless)
+    assert (done.returncode, "longer than" in done.stderr) == (2, True)
+
+
+def test_call_builds_no_other_tool(root):
+    echo()
+    assert not (root / "closed").exists()
 
 
 @pytest.mark.parametrize("home", [".", "users/me"])

@@ -1,11 +1,14 @@
 """The subcommands."""
 
 import gc
+import io
 import json
 import os
 import signal
 import sys
 from collections.abc import Callable
+from contextlib import redirect_stdout, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -27,6 +30,8 @@ from ._config import load_config
 F = TypeVar("F", bound=Callable[..., Any])
 
 _EXIT_CODES = {InvalidToolCallError: 2, ToolNotFoundError: 2, ToolConfigurationError: 3}
+# Well past what a toolbox accepts, so that it refuses endless input in its own words.
+_MAX_INPUT = 32 * 1024 * 1024
 
 
 class _Group(click.Group):
@@ -81,14 +86,28 @@ def _toolbox_options(command: F) -> F:
 
 
 def _toolbox(
-    root: str | None, config: Path | None, no_confine: bool, tools: tuple[str, ...], read_only: bool
+    root: str | None,
+    config: Path | None,
+    no_confine: bool,
+    tools: tuple[str, ...],
+    read_only: bool,
+    needed: str | None = None,
 ) -> Toolbox:
-    return Toolbox.for_project(
+    """Build the toolbox. If one tool is all that is `needed`, the others are not even imported."""
+    build = partial(
+        Toolbox.for_project,
         "." if root is None else root,
         load_config(config, confine=not no_confine),
-        only=" ".join(tools).replace(",", " ").split() if tools else None,
         read_only=read_only,
     )
+    # Standard output is for results and for MCP, whatever a plugin prints.
+    with redirect_stdout(sys.stderr):
+        if needed and not tools:
+            # On any trouble the whole toolbox gives the better message.
+            with suppress(ToolConfigurationError):
+                if (box := build(only=[needed])).definitions():
+                    return box
+        return build(only=" ".join(tools).replace(",", " ").split() if tools else None)
 
 
 def _require_project(root: str | None) -> None:
@@ -142,7 +161,7 @@ def call(name: str, arguments: str, **options: Any) -> None:
     _require_project(options["root"])
     if arguments == "-":
         try:
-            arguments = sys.stdin.buffer.read().decode("utf-8-sig")
+            arguments = io.TextIOWrapper(sys.stdin.buffer, "utf-8-sig").read(_MAX_INPUT)
         except UnicodeDecodeError as error:
             raise InvalidToolCallError("Standard input is not UTF-8.") from error
     context = Context((lambda line: click.echo(line, err=True)) if sys.stderr.isatty() else None)
@@ -154,12 +173,14 @@ def call(name: str, arguments: str, **options: Any) -> None:
         received.append(number)
         context.cancel()
 
-    with _toolbox(**options) as box:
+    with _toolbox(**options, needed=name) as box:
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             if signal.getsignal(number) is not signal.SIG_IGN:
                 signal.signal(number, cancel)
         try:
-            _print_json(render(box.call(name, arguments, context=context)))
+            with redirect_stdout(sys.stderr):
+                result = box.call(name, arguments, context=context)
+            _print_json(render(result))
         except ToolNotFoundError as error:
             raise ToolNotFoundError(f"{error} `toolcall doctor` shows what is missing.") from None
         except ToolError as error:

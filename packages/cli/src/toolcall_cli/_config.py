@@ -1,5 +1,6 @@
 """The operator's configuration file."""
 
+import os
 import tomllib
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,8 @@ MAX_BYTES = 1024 * 1024
 
 def load_config(path: Path | None, *, confine: bool) -> dict[str, Any]:
     """Return the configuration for `Toolbox.for_project`."""
+    # An MCP host starts the server without a shell to expand `~`.
+    path = path and Path(os.path.expanduser(path))
     config = {} if path is None else _read(path)
     project = config.setdefault("project", {})
     # A value of the wrong type is left for the toolbox to report.
