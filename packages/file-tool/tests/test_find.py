@@ -18,7 +18,7 @@ def git(folder, *args):
 
 
 def assert_lists_as_git_does(shop):
-    theirs = git(shop.path, "ls-files", "-z", "--others", "--exclude-standard").decode()
+    theirs = git(shop.path, "ls-files", "-zco", "--exclude-standard").decode()
     entries = shop.call("file_list", limit=9999)["entries"]
     assert sorted(e["path"] for e in entries if e["type"] != "directory") == sorted(
         theirs.split("\0")[:-1]
@@ -132,6 +132,55 @@ def test_rules_from_above_the_root_apply(shop):
     shop.put(".gitignore", "!keep.log")
     assert shop.listed() == [".gitignore", "keep.log", "top"]
     assert_lists_as_git_does(shop)
+
+
+@pytest.mark.needs("git")
+def test_what_git_tracks_is_never_ignored(shop):
+    tracked = ["a.log", "dist/deep/kept.js", "src/b.log"]
+    for name in (*tracked, "c.log", "dist/a.js", "dist/deep/b.js", "dist/new/c.js", "out/a"):
+        shop.put(name)
+    shop.put(".gitignore", "*.log\ndist/\nout/\n!b.js\n")
+    git(shop.path, "init"), git(shop.path, "add", "--force", *tracked)
+    assert_lists_as_git_does(shop)
+    assert [path for path, *_ in shop.found("text")] == tracked
+    git(shop.path, "rm", "--cached", "a.log")
+    assert_lists_as_git_does(shop)
+    shop.put("inner/.gitignore", "*.tmp"), shop.put("inner/a.tmp"), shop.put("inner/b.tmp")
+    git(shop.path / "inner", "init"), git(shop.path / "inner", "add", "--force", "a.tmp")
+    assert shop.listed(pattern="**/*.tmp") == ["inner/a.tmp"]
+
+
+@pytest.mark.needs("git")
+def test_a_tracked_file_is_not_deleted_as_ignored(shop):
+    shop.configure(project={"undo_max_bytes": 50_000})
+    shop.put(".gitignore", "dist/\n*.bin\n"), shop.put("dist/kept.js")
+    shop.put("dist/built.js", "x" * 60_000), shop.put("model.bin", "x" * 60_000)
+    git(shop.path, "init"), git(shop.path, "add", "--force", "dist/kept.js", "model.bin")
+    assert shop.delete("model.bin")["status"] == "too_large"
+    assert "not kept" in shop.delete_folder("dist")["message"]
+    assert shop.undo("dist")["ok"]
+    assert os.listdir(shop.path / "dist") == ["kept.js"]
+
+
+def test_search_hides_gits_settings_and_what_a_secret_link_leads_to(shop):
+    shop.put(".git/config"), shop.put("config/local"), shop.put("config/other")
+    (shop.path / ".env").symlink_to("config/local")
+    assert shop.found("text") + shop.found("text", path=".git") == [("config/other", 1, "text")]
+
+
+def test_a_long_listing_has_sizes_only_when_asked(shop):
+    for number in range(1001):
+        shop.put(f"{number % 2}/{number}.txt")
+
+    def sized(**args):
+        result = shop.call("file_list", pattern="**/*.txt", **args)
+        return sum("size_bytes" in e for e in result["entries"]), "sizes" in result.get(
+            "message", ""
+        )
+
+    assert sized(limit=1000) == (1000, False)
+    assert sized(limit=2000) == (0, True)
+    assert sized(limit=2000, sizes=True) == (1001, False)
 
 
 def test_no_pattern_hangs(shop):

@@ -113,6 +113,21 @@ def test_pages_add_up_to_the_file(new_shop, text, max_bytes, limit, codec, chunk
     assert all(len(p.encode()) <= max_bytes and p.count("\n") <= (limit or 99) for p in pages)
 
 
+@pytest.mark.parametrize("codec", ["utf-8", "utf-16"])
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_read_search_and_edit_count_lines_alike(shop, codec, end):
+    shop.put("a", end.join("abcd").encode(codec))
+    page = shop.read("a", offset=shop.found("b")[0][1], limit=2)
+    assert (page["content"], page["next_offset"]) == (f"b{end}c{end}", 4)
+    assert "@@ -1,4 +1,4 @@" in shop.edit("a", "b", "x")["diff"]
+
+
+def test_a_progress_line_is_one_line(shop, monkeypatch):
+    monkeypatch.setattr(_read, "_CHUNK", 4)
+    shop.put("a", "1%\r50%\r100%\ndone\n")
+    assert shop.read("a", offset=2)["content"] == "done\n"
+
+
 def test_ten_lines_of_a_2_gb_log_take_little_memory(shop):
     os.truncate(shop.put("log", "".join(f"line {n}\n" for n in range(1, 900_000))), 2 << 30)
     tracemalloc.start()

@@ -1,9 +1,10 @@
 import os
 import sys
+from unittest import mock
 
 import pytest
 
-from toolcall_safe_path import PathPolicy, ProtectedPathError, Root, SecretPathError, _rules
+from toolcall_safe_path import PathPolicy, ProtectedPathError, Root, SecretPathError, _survey
 
 
 @pytest.mark.parametrize(
@@ -71,7 +72,7 @@ def test_a_secret_can_be_created_and_appended_to_but_nothing_else(root, project,
         ".gitignore",
         ".github/ci.yml",
         "docs/.vscode/settings.json",
-        "vendor/a/b/.git/config",
+        "vendor/a/b/.git/index",
         "node_modules/a/.git/HEAD",
         "a.git/x",
     ],
@@ -101,6 +102,58 @@ def test_links_do_not_reveal_a_secret(root, project, put):
         root.write("hard", b"", "append")  # which would make a copy that is no link
     with pytest.raises(SecretPathError):
         root.write("soft", b"")
+
+
+@pytest.mark.parametrize("link", [".env", "apps/web/.env"])
+def test_what_a_secret_link_leads_to_is_secret(root, project, put, link):
+    put("config/local"), put("config/other"), put("apps/web/index.js")
+    (project / "current").symlink_to("config")
+    (project / link).symlink_to(project / "current/local")
+    os.link(project / "config/local", project / "hard")
+    for operation in (
+        lambda: root.read("config/local"),
+        lambda: root.read("hard"),
+        lambda: root.write("config/local", b""),
+        lambda: root.delete("config/local"),
+        lambda: root.delete("current"),
+        lambda: root.move("config", "elsewhere"),
+        lambda: root.delete_folder("config"),
+    ):
+        with pytest.raises(SecretPathError, match=link):
+            operation()
+    root.write("config/local", b"!", "append")
+    assert root.read("current/other") == b"text"
+    for allowed in (link, "config/local"):
+        policy = PathPolicy(allow_secret_paths=[allowed])
+        assert Root(project, policy).read("config/local") == b"text!"
+
+
+def test_a_secret_link_counts_from_when_it_is_made(root, project, put):
+    put("a/values"), put("venv/bin/python")
+    (project / ".env").symlink_to("venv")
+    assert root.read("a/values") == root.read("venv/bin/python") == b"text"
+    root.make_link("a/.env", "values")
+    assert root.is_secret("a/values")
+
+
+def test_a_batch_sees_the_rules_as_they_are_when_it_starts(root, put):
+    with root.batch():
+        root.write("hooks/a", b"", parents=True)
+    put(".git/config", "[core]\nhooksPath = hooks\n")
+    with root.batch(), pytest.raises(ProtectedPathError):
+        root.write("hooks/b", b"")
+
+
+def test_a_batch_does_not_list_the_folder_again_for_each_file(root, put, monkeypatch):
+    files = [put(str(number)) for number in range(50)]
+    scandir = mock.Mock(wraps=os.scandir)
+    monkeypatch.setattr(os, "scandir", scandir)
+    with root.batch():
+        root.delete(files.pop())
+        first = scandir.call_count
+        for file in files:
+            root.delete(file)
+    assert scandir.call_count == first
 
 
 def test_other_hard_links_read(root, project, put):
@@ -265,7 +318,7 @@ def test_the_cached_listing_sees_changes(root, project, put, monkeypatch):
     assert (root.protected().existing, root.secret_files()) == ((), [])
     put("a/b/.git/HEAD")  # within the same tick of the clock, perhaps
     assert root.protected().existing == (project / "a/b/.git",)
-    monkeypatch.setattr(_rules, "_COARSEST_TIMESTAMP_NS", 0)
+    monkeypatch.setattr(_survey, "_COARSEST_TIMESTAMP_NS", 0)
     changed = (project / "a").stat().st_ctime_ns
     assert root.secret_files() == []
     while (project / "a").stat().st_ctime_ns == changed:

@@ -101,7 +101,7 @@ def test_restore_writes_through_nothing_that_was_swapped_in(root, project, put):
     top.restore()
     with pytest.raises(InvalidPathError):
         nested.restore()
-    assert (root.read("one"), root.read("two"), root.read(".git/config")) == (
+    assert (root.read("one"), root.read("two"), root.trusted.read(".git/config")) == (
         b"text",
         b"text",
         b"git",
@@ -133,6 +133,14 @@ def test_the_oldest_snapshots_go_first(root, put, cap):
     for number in range(4):
         snapshots.take(["file"], {"number": number})
     assert [snapshot.note["number"] for snapshot in snapshots] == [3, 2]
+
+
+def test_a_discarded_snapshot_pushes_none_out(root):
+    snapshots = Snapshots(root, "test", max_count=1)
+    kept = snapshots.take([])
+    with snapshots.batch():
+        snapshots.take([]).discard()
+    assert list(snapshots) == [kept]
 
 
 def test_size_is_checked_before_anything_is_copied(root, put):

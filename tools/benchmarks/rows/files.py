@@ -95,13 +95,13 @@ def tree_rows(root):
         return sorted(result.splitlines() if name.startswith("LangChain") else result)
 
     langchain = FileSearchTool(root_dir=str(root))
-    # The peer gives names only. Sizes, our default, cost one system call for each file.
-    for name, sizes in (("Glob, 19,000 hits, names only", False), ("The same with sizes", True)):
-        args = {"pattern": "**/*.py", "limit": 20_000, "sizes": sizes}
+    # The peer gives names only, as we do in a listing this long. Sizes cost a system call each.
+    for name, sizes in (("Glob, 19,000 hits", {}), ("The same, asking for sizes", {"sizes": True})):
+        args = {"pattern": "**/*.py", "limit": 20_000, **sizes}
         contenders = {
             OURS: lambda args=args: box.call("file_list", args),
             "LangChain, names only": lambda: langchain.invoke({"pattern": "*.py"}),
-            "scandir": lambda sizes=sizes: scan(str(root), "", sizes),
+            "scandir": lambda sizes=sizes: scan(str(root), "", bool(sizes)),
         }
         yield Row(name, contenders, {"LangChain, names only": 2}, names, rounds=9)
 

@@ -18,6 +18,8 @@ _WINDOW = 500  # lines; difflib's time grows with the square of what it is given
 
 def unified(path: str, before: str, after: str) -> str:
     pieces, size = [f"--- a/{path}\n+++ b/{path}\n"], 0
+    if "\n" not in before and "\n" not in after:  # lines may end in a lone CR
+        before, after = before.replace("\r", "\n"), after.replace("\r", "\n")
     for line in _hunks(_lines(before), _lines(after)):
         if (size := size + len(line)) > MAX_DIFF:
             pieces.append(f"[The diff is cut at {MAX_DIFF} characters. Read the file for more.]\n")

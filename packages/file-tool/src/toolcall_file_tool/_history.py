@@ -151,7 +151,7 @@ def change(
     """Run the items of one call under one wait for the lock."""
     with contextlib.ExitStack() as stack:
         try:
-            stack.enter_context(scope.root.lock(cancelled=context.cancelled))
+            stack.enter_context(scope.root.batch(context.cancelled))
         except OSError as error:
             return [failure(path, error) for path, _ in jobs]
         history = stack.enter_context(History(scope, permanent=permanent))

@@ -1,4 +1,4 @@
-"""What git ignores, by the rules of gitignore(5)."""
+"""What git ignores, by the rules of gitignore(5). It never ignores what it tracks."""
 
 import functools
 import itertools
@@ -38,13 +38,23 @@ class Ignore:
         self._root = root.trusted
         self._outer = tuple(_Layer(_parse(text), 0, prefix) for prefix, text in root.git_excludes())
         self._layers: dict[str, tuple[_Layer, ...]] = {}
+        self._repositories = {"."}
+        self._index = functools.cache(root.git_tracked)
+        self._entered: set[str] = set()  # ignored folders that hold something tracked
 
     def prune(self, folder: Folder) -> list[str]:
         """Take the ignored entries out of a step of a walk, and return their names."""
         names = [entry.name for entry in folder.files]
         layers = self._layers_of(folder.path, names + folder.folders)
-        folders = _ignored(layers, folder.path, folder.folders, is_folder=True)
-        files = _ignored(layers, folder.path, names, is_folder=False)
+        if folder.path in self._entered and folder.path not in self._repositories:
+            folders, files = set(folder.folders), set(names)
+        else:
+            folders = _ignored(layers, folder.path, folder.folders, is_folder=True)
+            files = _ignored(layers, folder.path, names, is_folder=False)
+        if folders or files:
+            tracked = self._tracked(folder.path, folders | files)
+            self._entered.update(_prefix(folder.path) + name for name in tracked & folders)
+            folders, files = folders - tracked, files - tracked
         if folders:
             folder.folders[:] = [name for name in folder.folders if name not in folders]
         if files:
@@ -52,7 +62,21 @@ class Ignore:
         return [*(f"{name}/" for name in sorted(folders)), *sorted(files)]
 
     def covers(self, path: str) -> bool:
-        """Tell whether a resolved path, or a folder above it, is ignored."""
+        """Tell whether git ignores all of a resolved path. If not, `prune` can start there."""
+        if not self._matches(path):
+            return False
+        self._entered.add(path)
+        folder, name = os.path.split(path)
+        return not self._tracked(folder or ".", {name})
+
+    def _tracked(self, folder: str, names: set[str]) -> set[str]:
+        top = folder
+        while top not in self._repositories:
+            top = os.path.dirname(top) or "."
+        is_tracked, within = self._index(top), _prefix(folder).removeprefix(_prefix(top))
+        return {name for name in names if is_tracked(within + name)}
+
+    def _matches(self, path: str) -> bool:
         found = self._root.stat(path, follow=False)
         is_folder = found is not None and stat.S_ISDIR(found.st_mode)
         while path:
@@ -65,13 +89,14 @@ class Ignore:
     def _layers_of(self, folder: str, names: list[str] | None = None) -> tuple[_Layer, ...]:
         if folder in self._layers:
             return self._layers[folder]
-        prefix = "" if folder == "." else f"{folder}/"
+        prefix = _prefix(folder)
         if names is None:
             names = [n for n in (".git", ".gitignore") if self._root.stat(prefix + n, follow=False)]
         if folder == ".":
             layers = self._outer
         elif ".git" in names:  # a repository of its own
             layers = ()
+            self._repositories.add(folder)
         else:
             layers = self._layers_of(folder.rpartition("/")[0] or ".")
         if ".gitignore" in names:
@@ -89,12 +114,16 @@ class Ignore:
             return ""
 
 
+def _prefix(folder: str) -> str:
+    return "" if folder == "." else f"{folder}/"
+
+
 def _ignored(
     layers: tuple[_Layer, ...], folder: str, names: list[str], *, is_folder: bool
 ) -> set[str]:
     ignored: set[str] = set()
     for runs, cut, prefix in layers if names else ():
-        prefix += "" if folder == "." else f"{folder}/"[cut:]
+        prefix += _prefix(folder)[cut:]
         for run in runs:  # the last pattern that matches decides
             if not (run.ignores or ignored):
                 continue

@@ -15,6 +15,8 @@ from ._scope import Scope
 from ._settings import FileSettings
 from ._tree import INCLUDE_IGNORED, LeftOut, compile_glob, visit, whole_call
 
+_SHORT = 1000  # in a longer listing, sizes take more time than all the rest
+
 
 @attrs.define
 class ListArguments:
@@ -23,8 +25,11 @@ class ListArguments:
         str | None, MaxLen(1000), 'Glob from path: "*" is one level, "**/*.{js,ts}" any depth.'
     ] = None
     limit: Annotated[int, Ge(1), Le(100_000), "Most entries."] = 200
-    sizes: Annotated[bool, "Give each file's size."] = True
+    sizes: Annotated[bool | None, f"Give file sizes. Default: for up to {_SHORT} entries."] = None
     include_ignored: Annotated[bool, INCLUDE_IGNORED] = False
+
+    def wants_sizes(self, count: int) -> bool:
+        return min(count, self.limit) <= _SHORT if self.sizes is None else self.sizes
 
 
 def create(settings: FileSettings, project: Project) -> Tool:
@@ -42,18 +47,27 @@ def create(settings: FileSettings, project: Project) -> Tool:
             if not stat.S_ISDIR(found.st_mode):
                 scope.check(start)
                 kind = "file" if stat.S_ISREG(found.st_mode) else "other"
-                entry = {"path": printable(start), "type": kind, "size_bytes": found.st_size}
+                entry: Result = {
+                    "path": printable(start),
+                    "type": kind,
+                    "size_bytes": found.st_size,
+                }
                 return {"entries": [entry], "truncated": False}
             for prefix, folder, folders in visit(
                 scope, start, glob, args.include_ignored, left_out, context
             ):
                 entries += [{"path": printable(prefix + n), "type": "directory"} for n in folders]
                 if not only_folders:
-                    entries += _files(prefix, folder.files[: args.limit + 1], args.sizes)
+                    files = folder.files[: args.limit + 1]
+                    entries += _files(prefix, files, args.wants_sizes(len(entries) + len(files)))
                 if len(entries) > args.limit:
                     break
         truncated = len(entries) > args.limit
         notes = [str(left_out)]
+        if args.sizes is None and not args.wants_sizes(len(entries)):
+            notes.append("A listing this long has no sizes unless you set sizes.")
+            for entry in entries[:_SHORT]:
+                entry.pop("size_bytes", None)
         if truncated:
             notes.append("There are more entries: narrow path or pattern, or raise limit.")
         elif not entries and args.pattern and "/" not in args.pattern:

@@ -26,11 +26,6 @@ def create(settings: FileSettings, project: Project) -> Tool:
     root = scope.root
 
     def move(args: MoveArguments, history: History) -> Result:
-        try:
-            root.move(args.source, args.destination, parents=True, dry_run=True)
-        except FileExistsError:
-            message = "The destination exists, and is never replaced. Give the full new path."
-            raise RefusalError("already_exists", message) from None
         if args.destination.endswith("/") and not args.source.endswith("/"):
             message = "Give the destination's full new path, with no slash at its end."
             raise RefusalError("invalid_path", message)
@@ -39,8 +34,12 @@ def create(settings: FileSettings, project: Project) -> Tool:
         scope.check_place(source)
         scope.check_place(destination)
         made = scope.parents_for(destination)
-        with history.move(source, destination, made):
-            root.move(source, destination, parents=bool(made))
+        try:
+            with history.move(source, destination, made):
+                root.move(source, destination, parents=bool(made))
+        except FileExistsError:
+            message = "The destination exists, and is never replaced. Give the full new path."
+            raise RefusalError("already_exists", message) from None
         return {"destination": printable(destination)}
 
     def file_move(args: MoveArguments, context: Context) -> Result:

@@ -113,11 +113,13 @@ def _page(
 
     try:
         # A stray byte matters only if it is on this page, where encoding it fails.
+        end = _line_end(webencodings.iter_decode(blocks(), encoding, "surrogateescape")[0])
+        file.seek(0)
         chunks, encoding = webencodings.iter_decode(blocks(), encoding, "surrogateescape")
-        window = _skip_characters(chunks, _skip_lines(chunks, offset - 1), column - 1)
+        window = _skip_characters(chunks, _skip_lines(chunks, offset - 1, end), column - 1, end)
         while len(window) <= max_bytes and (chunk := next(chunks, "")):
             window += chunk
-        page = _fit(window, max_bytes, args.limit)
+        page = _fit(window, max_bytes, args.limit, end)
         page.encode()
     except UnicodeError:
         raise not_text(encoding) from None
@@ -126,7 +128,7 @@ def _page(
 
     result: Result = {"content": page, "size_bytes": os.fstat(file.fileno()).st_size}
     if len(page) < len(window):
-        lines = page.count("\n")
+        lines = page.count(end)
         result["next_offset"] = offset + lines
         if not lines:
             result["next_column"] = column + len(page)
@@ -136,21 +138,28 @@ def _page(
     return result
 
 
-def _skip_lines(chunks: Iterator[str], count: int) -> str:
+def _line_end(chunks: Iterator[str]) -> str:
+    """As in search and edit, a lone CR ends a line only in a file without LF."""
+    first = next(chunks, "")
+    only_cr = "\r" in first and "\n" not in first and not any("\n" in chunk for chunk in chunks)
+    return "\r" if only_cr else "\n"
+
+
+def _skip_lines(chunks: Iterator[str], count: int, end: str) -> str:
     """Consume that many lines, and return what was read past them."""
     passed, unfinished = 0, False
     for chunk in chunks:
-        ends = chunk.count("\n")
-        if passed + ends >= count and (rest := chunk.split("\n", count - passed)[-1]):
+        ends = chunk.count(end)
+        if passed + ends >= count and (rest := chunk.split(end, count - passed)[-1]):
             return rest
-        passed, unfinished = passed + ends, not chunk.endswith("\n")
+        passed, unfinished = passed + ends, not chunk.endswith(end)
     if count:
         raise RefusalError("out_of_range", f"The file ends at line {passed + unfinished}.")
     return ""
 
 
-def _skip_characters(chunks: Iterator[str], text: str, count: int) -> str:
-    while count and text and "\n" not in text[:count]:
+def _skip_characters(chunks: Iterator[str], text: str, count: int, end: str) -> str:
+    while count and text and end not in text[:count]:
         if count < len(text):
             return text[count:]
         count, text = count - len(text), next(chunks, "")
@@ -159,13 +168,13 @@ def _skip_characters(chunks: Iterator[str], text: str, count: int) -> str:
     return text
 
 
-def _fit(window: str, max_bytes: int, limit: int | None) -> str:
+def _fit(window: str, max_bytes: int, limit: int | None, end: str) -> str:
     """Return the whole lines that fit, or else as much of the first line as does."""
     page = window[:max_bytes]
     while (excess := len(page.encode("utf-8", "replace")) - max_bytes) > 0 and len(page) > 1:
         page = page[: -max(1, excess // 4)]
-    if limit and page.count("\n") >= limit:
-        return page[: len(page) - len(page.split("\n", limit)[-1])]
-    if len(page) < len(window) and "\n" in page:
-        return page[: page.rindex("\n") + 1]
+    if limit and page.count(end) >= limit:
+        return page[: len(page) - len(page.split(end, limit)[-1])]
+    if len(page) < len(window) and end in page:
+        return page[: page.rindex(end) + 1]
     return page

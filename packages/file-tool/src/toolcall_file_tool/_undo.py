@@ -103,7 +103,7 @@ def _undo_write(root: Root, snapshot: Snapshot) -> str:
 
 
 def _undo_delete(root: Root, snapshot: Snapshot) -> str:
-    for entry in snapshot.entries():
+    for entry in snapshot.entries() if root.stat(snapshot.paths[0], follow=False) else ():
         if root.stat(entry.path, follow=False) and not snapshot.matches(entry):
             raise _newer(entry.path)
     snapshot.restore(keep_permissions=True)

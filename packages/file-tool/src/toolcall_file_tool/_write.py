@@ -43,7 +43,7 @@ def create(settings: FileSettings, project: Project) -> Tool:
             root.write(item.path, data, item.mode, parents=True, dry_run=True)
         except FileExistsError:
             modes = '"overwrite" or "append"' if settings.allow_overwrite else '"append"'
-            message = f"It already exists, which takes mode {modes}.{use_edit}"
+            message = f"The file exists, so the mode must be {modes}.{use_edit}"
             raise RefusalError("already_exists", message) from None
         path, mode = root.relative(item.path), item.mode
         if mode == "overwrite" and not settings.allow_overwrite:

@@ -12,9 +12,9 @@ from ._errors import (
     TooLargeError,
 )
 from ._policy import PathPolicy, fold
+from ._protection import Protected
 from ._resolve import Folder
 from ._root import Root
-from ._rules import Protected
 from ._snapshots import Snapshot, Snapshots
 from ._state import state_folder
 

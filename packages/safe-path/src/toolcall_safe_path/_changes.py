@@ -36,7 +36,7 @@ def put(
                 _inherit(at, old, fd)
             if permissions is not None:
                 os.fchmod(fd, permissions)
-            if sync:
+            if sync and old is not None:  # or a power cut could leave neither old nor new content
                 os.fsync(fd)
         if old is None:
             rename_new(at.fd, name, at.fd, at.name)

@@ -8,8 +8,9 @@ from collections.abc import Callable, Iterator
 from ._changes import require_writable
 from ._errors import InvalidPathError, NotAFileError, SecretPathError
 from ._policy import beneath, fold, in_dependency
+from ._protection import Protection
 from ._resolve import Location, join, os_error, walk
-from ._rules import Protection, Rules, secret_error
+from ._rules import Rules, secret_error
 
 
 def require_file(found: os.stat_result, path: str) -> None:
@@ -33,8 +34,7 @@ class Checks:
     ) -> None:
         require_file(found, names[-1])
         for name in names:
-            if self._rules.is_secret(name):
-                raise secret_error(name, "shown")
+            self._rules.refuse_secret(name, "shown")
             self._check(name)
         if found.st_nlink > 1 and (twin := secret_inodes().get((found.st_dev, found.st_ino))):
             raise SecretPathError(f"This is a hard link. {secret_error(twin, 'shown')}")
@@ -43,8 +43,9 @@ class Checks:
         """Return the status of the file that would be replaced."""
         if old := at.find():
             require_file(old, at.path)
+            self._rules.refresh()
         for name in [*at.aliases, at.path]:
-            self._rules.protection(name).refuse(name)
+            self._rules.protection(name).refuse(name, stat.S_IFREG)
             self._check(name)
             if old and mode == "overwrite":
                 self._rules.refuse_secret(name, "replaced, only appended to")
@@ -62,20 +63,21 @@ class Checks:
             self.read([path], found, self._rules.secret_inodes)
 
     def arrival(self, protection: Protection, path: str, mode: int) -> None:
-        protection.refuse(path)
+        protection.refuse(path, mode)
         if stat.S_ISLNK(mode):
             protection.refuse_redirect(path)
         if not stat.S_ISDIR(mode):
             self._check(path)
 
     def _departure(self, protection: Protection, path: str, mode: int, verb: str) -> None:
-        protection.refuse(path)
+        protection.refuse(path, mode)
         if not stat.S_ISDIR(mode):
             self._check(path)
             self._rules.refuse_secret(path, verb)
 
     def delete(self, at: Location) -> None:
         mode = at.stat().st_mode
+        self._rules.refresh()
         if not stat.S_ISLNK(mode):
             require_file(at.stat(), at.path)
         self._departure(self._rules.protection(at.path), at.path, mode, "deleted")
@@ -85,7 +87,8 @@ class Checks:
         if not stat.S_ISDIR(at.stat().st_mode):
             raise os_error(errno.ENOTDIR, at.path)
         protection = self._rules.protection(at.path)
-        protection.refuse(at.path)
+        protection.refuse(at.path, stat.S_IFDIR)
+        self._rules.refresh()
         require_writable(at.fd, ".", "/".join(at.folders) or ".")
         if recursive:
             for path, mode in _contents(at, emptying=True):
@@ -96,6 +99,7 @@ class Checks:
 
     def move(self, old: Location, new: Location) -> None:
         _refuse_root(old, "moved")
+        self._rules.refresh()
         source, destination, found = old.path, new.path, old.stat()
         leaving, arriving = self._rules.protection(source), self._rules.protection(destination)
         self._departure(leaving, source, found.st_mode, "moved")

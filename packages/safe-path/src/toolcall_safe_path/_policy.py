@@ -26,7 +26,10 @@ _SECRET_NAME = re.compile(
     re.VERBOSE | re.DOTALL,
 )
 _SECRET_PLACE = re.compile(
-    r"/\.(?:(?:ssh|gnupg)/|(?:aws/credentials|docker/config\.json|kube/config)$)"
+    r"""/\.(?: (?:ssh|gnupg)/ | (?:aws/credentials|docker/config\.json|kube/config)$
+          # A token in a remote's URL or header. The log repeats the URL that `git pull` was given.
+          | git/(?:.*/)? (?: logs/ | (?:config[^/]*|[^/]*credentials|fetch_head)$ ) )""",
+    re.VERBOSE | re.DOTALL,
 )
 _PUBLIC_NAME = re.compile(
     r""".*[._-](?:example|sample|template|tmpl|tpl|dist)(?:\.(?:env|json|toml|ya?ml))?

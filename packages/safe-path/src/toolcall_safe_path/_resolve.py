@@ -5,7 +5,7 @@ import errno
 import operator
 import os
 import stat
-from collections.abc import Generator
+from collections.abc import Generator, Iterable, Iterator
 from typing import NamedTuple, Self
 
 from ._errors import InvalidPathError, OutsideRootError, TooLargeError, raise_if_exhausted
@@ -99,6 +99,14 @@ class Resolver:
             if parts[: len(prefix)] == prefix:
                 return parts[len(prefix) :]
         return None
+
+    def relative(self, paths: Iterable[str]) -> Iterator[str]:
+        """Yield each path from the root, by its spelling alone, unless it starts elsewhere."""
+        for path in paths:
+            if not path.startswith("/"):
+                yield os.path.normpath(path)
+            elif (parts := self.strip_root(path)) is not None:
+                yield "/".join(parts) or "."
 
     def locate(self, path: str, *, follow: bool = True) -> Location:
         """Resolve a path. With `follow` off, a link in the last place is itself the result."""

@@ -15,8 +15,9 @@ from ._checks import Checks, require_file
 from ._errors import InvalidPathError, TooLargeError
 from ._lock import lock_of
 from ._policy import PathPolicy
+from ._protection import Protected
 from ._resolve import MAX_DEPTH, Folder, Location, Resolver, join, os_error, walk
-from ._rules import Protected, Rules
+from ._rules import Rules
 from ._state import key_of
 from ._system import LIST, READ, linkless_opener
 
@@ -108,7 +109,8 @@ class Root:
             return os.readlink(at.name, dir_fd=at.fd)
 
     def is_secret(self, path: StrPath) -> bool:
-        """Tell whether the path, or what it leads to, has a secret's name."""
+        """Tell whether the path, or what it leads to, is secret."""
+        self._rules.refresh()
         with self._locate(path, follow=False) as at:
             if self._rules.is_secret(at.path):
                 return True
@@ -128,12 +130,15 @@ class Root:
         return self._rules.protected()
 
     def repositories(self) -> list[str]:
-        """List each `.git` outside dependency folders, whatever its type and the policy."""
-        return self._rules.survey()[0]
+        """List each `.git`, and each bare repository's `HEAD`, whatever the policy.
+
+        Those in dependency folders do not count.
+        """
+        return self._rules.repositories()
 
     def secret_files(self) -> list[str]:
         """List the secret files outside dependency folders. Read them through `trusted`."""
-        return self._rules.survey()[1]
+        return self._rules.secret_files()
 
     def git_excludes(self) -> list[tuple[str, str]]:
         """Return git's ignore rules from outside the tree, weakest first.
@@ -143,6 +148,10 @@ class Root:
         where its patterns apply: "" or, say, "packages/shop/".
         """
         return _git.excludes(self.path)
+
+    def git_tracked(self, folder: StrPath = ".") -> Callable[[str], bool]:
+        """Return a test of whether git's index has a path from this folder, or any beneath it."""
+        return _git.tracked(self.resolve(folder))
 
     # Reading
 
@@ -165,6 +174,7 @@ class Root:
             os.close(fd)
 
     def _open(self, path: str) -> tuple[int, int]:
+        self._rules.refresh()
         # A path in normal form that crosses no link is its own resolution: one system call.
         fd = -1
         if encoded := _in_normal_form(path):
@@ -194,6 +204,7 @@ class Root:
 
         It gives a descriptor, which the caller closes, and the size. Use one for each walk.
         """
+        self._rules.refresh()
         secret_inodes = functools.cache(self._rules.secret_inodes)
 
         def open_in(folder: Folder, name: str) -> tuple[int, int]:
@@ -218,6 +229,12 @@ class Root:
         """Hold the root's change lock. Each change takes it, and a thread may take it again."""
         return lock_of(self.path).hold(timeout, cancelled, self._clear_temporary)
 
+    @contextlib.contextmanager
+    def batch(self, cancelled: Callable[[], bool] | None = None) -> Iterator[None]:
+        """Hold the lock for many changes, and work out the rules once for them all."""
+        with self.lock(cancelled=cancelled), self._rules.batch():
+            yield
+
     def _clear_temporary(self, path: str) -> None:
         with contextlib.suppress(OSError), self._locate(path, follow=False) as at:
             if at.name.startswith(_changes.TEMPORARY_PREFIX) and at.find():
@@ -236,6 +253,7 @@ class Root:
     ) -> None:
         """Write a file whole or not at all. One that exists keeps its permissions and owner.
 
+        With `sync`, content that replaces a file is flushed to the disk first.
         Here and below, `dry_run` makes every check and changes nothing.
         """
         if mode not in ("create_new", "overwrite", "append"):
@@ -256,7 +274,7 @@ class Root:
     def make_folder(self, path: StrPath, permissions: int | None = None) -> None:
         """Make a folder and its parents unless they exist, and set its permissions if given."""
         with self.lock(), self._locate(path) as at:
-            self._rules.protection(at.path).refuse(at.path)
+            self._rules.protection(at.path).refuse(at.path, stat.S_IFDIR)
             at.make_parents()
             with contextlib.suppress(FileExistsError):
                 os.mkdir(at.name, 0o777 if permissions is None else 0o700, dir_fd=at.fd)
@@ -273,6 +291,7 @@ class Root:
             self._checks.arrival(self._rules.protection(at.path), at.path, stat.S_IFLNK)
             at.make_parents()
             os.symlink(target, at.name, dir_fd=at.fd)
+            self._rules.links.expire()
 
     def check_new(self, entries: Iterable[tuple[str, int]]) -> None:
         """Refuse unless all may be created: resolved paths with `st_mode`s, a tree's top first."""
@@ -315,6 +334,7 @@ class Root:
             if not dry_run:
                 with self._parents_made(new):
                     _changes.move(old.fd, old.name, new.fd, new.name)
+                self._rules.links.expire()
 
     def move_aside(self, path: StrPath) -> str:
         """Rename what a program planted so that nothing runs it, and return its new path.
@@ -325,7 +345,11 @@ class Root:
             at.stat()
             name = f"{at.name}.blocked-{os.urandom(4).hex()}"
             _changes.move(at.fd, at.name, at.fd, name)
-            return "/".join([*at.folders, name])
+            moved = "/".join([*at.folders, name])
+        # Under any other name, a `.git` is a bare repository to whoever enters it.
+        if not os.path.islink(self.path / moved) and _git.is_git_folder(str(self.path / moved)):
+            self.move_aside(f"{moved}/HEAD")
+        return moved
 
     @contextlib.contextmanager
     def _parents_made(self, at: Location) -> Iterator[None]:

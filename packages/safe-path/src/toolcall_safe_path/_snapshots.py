@@ -21,7 +21,7 @@ import attrs
 
 from ._errors import InvalidPathError, SecretPathError, StateError, TooLargeError
 from ._resolve import Folder, join
-from ._root import Root, chunks_of
+from ._root import Root, WriteMode, chunks_of
 from ._rules import secret_error
 from ._state import state_error, state_folder
 
@@ -92,8 +92,17 @@ class Snapshot:
                 self.root.check_new([(e.path, e.mode) for e in tree] or [(path, stat.S_IFREG)])
             for path in set(self.paths) - {entry.path for entry in entries}:
                 self._clear(path)
-            made = [e for e in entries if self._put_back(e, keep_permissions)]
-            for entry in reversed(made):
+            made: dict[str, Entry] = {}
+            for entry in entries:
+                # Nothing can be in the way in a folder that was only just made.
+                if os.path.dirname(entry.path) in made:
+                    self._put_back(entry, entry.mode, "create_new")
+                elif (mode := self._make_room(entry, keep_permissions)) is not None:
+                    self._put_back(entry, mode, "overwrite")
+                else:
+                    continue
+                made[entry.path] = entry
+            for entry in reversed(made.values()):
                 if stat.S_ISDIR(entry.mode):  # last, since it may have been read-only
                     root.make_folder(entry.path, stat.S_IMODE(entry.mode))
 
@@ -105,17 +114,19 @@ class Snapshot:
             else:
                 root.move_aside(path)
 
-    def _put_back(self, entry: Entry, keep_permissions: bool) -> bool:
-        root, mode = self.root._exact, entry.mode
-        found = root.stat(entry.path, follow=False)
+    def _make_room(self, entry: Entry, keep_permissions: bool) -> int | None:
+        """Return the mode to put the entry back with, or None if it is there already."""
+        found = self.root._exact.stat(entry.path, follow=False)
         if found and stat.S_ISREG(found.st_mode) and _is_file(entry):
-            mode = found.st_mode if keep_permissions else mode
-            if found.st_mode == mode and self.matches(entry):
-                return False
-        elif self.matches(entry):
-            return False
-        else:
-            self._clear(entry.path)
+            mode = found.st_mode if keep_permissions else entry.mode
+            return None if found.st_mode == mode and self.matches(entry) else mode
+        if self.matches(entry):
+            return None
+        self._clear(entry.path)
+        return entry.mode
+
+    def _put_back(self, entry: Entry, mode: int, how: WriteMode) -> None:
+        root = self.root._exact
         if stat.S_ISDIR(entry.mode):
             root.make_folder(entry.path, stat.S_IMODE(entry.mode) | 0o700)
         elif stat.S_ISLNK(entry.mode):
@@ -124,14 +135,8 @@ class Snapshot:
             with _in_state():
                 copy = open(self.folder / entry.path, "rb")  # noqa: SIM115
             with copy:
-                root.write(
-                    entry.path,
-                    chunks_of(copy),
-                    parents=True,
-                    permissions=stat.S_IMODE(mode),
-                    sync=entry.path in self.paths,  # a flush for each file of a tree takes minutes
-                )
-        return True
+                chunks, permissions = chunks_of(copy), stat.S_IMODE(mode)
+                root.write(entry.path, chunks, how, parents=True, permissions=permissions)
 
     def discard(self) -> None:
         _remove(self._home)
@@ -233,10 +238,12 @@ class Snapshots:
     def _fill(self, snapshot: Snapshot, home: Path, entries: list[Entry]) -> None:
         with _in_state():
             home.mkdir(0o700, parents=True)
+        files, made = snapshot.folder, ""
         for entry in filter(_is_file, entries):
             with self.root._exact.open(entry.path) as source, _in_state():
-                copy = snapshot.folder / entry.path
-                copy.parent.mkdir(parents=True, exist_ok=True)
+                copy = f"{files}/{entry.path}"
+                if os.path.dirname(copy) != made:
+                    os.makedirs(made := os.path.dirname(copy), exist_ok=True)
                 with open(copy, "xb", opener=lambda p, flags: os.open(p, flags, 0o600)) as file:
                     shutil.copyfileobj(source, file)
         header = {"format": FORMAT, "paths": snapshot.paths, "note": snapshot.note}
@@ -246,6 +253,8 @@ class Snapshots:
             (home / "unfinished").rename(home / "snapshot.json")
 
     def _prune(self, store: Path, listing: list[tuple[int, int, str]]) -> None:
+        if listing and not (store / listing[0][2]).exists():  # discarded, so it pushes none out
+            del listing[0]
         total, oldest = 0, self._oldest()
         for count, (taken, size, name) in enumerate(listing):
             total += size
