@@ -7,7 +7,7 @@ PLUGIN = '''
     from pathlib import Path
 
     import attrs
-    from toolcall_spi import Check, Factory, ToolExecutionError, tool
+    from toolcall_spi import Check, Factory, InvalidToolCallError, ToolExecutionError, tool
 
     @attrs.frozen
     class Settings:
@@ -32,6 +32,8 @@ PLUGIN = '''
             """Repeat a text. Changes nothing."""
             if args.text == "fail":
                 raise OSError("It broke.")
+            if args.text == "wrong":
+                raise type("ItsOwnKind", (InvalidToolCallError,), {})("Not that.")
             if args.text == "loud":
                 print("noise")
             if args.text == "bytes":

@@ -35,6 +35,7 @@ def test_call_prints_utf8_json_whatever_the_locale():
     [
         (["call", "echo", '{"text": "fail"}'], 1, "It broke."),
         (["call", "echo", '{"text": "bytes"}'], 1, "not JSON"),
+        (["call", "echo", '{"text": "wrong"}'], 2, "Not that."),
         (["call", "echo", "{text"], 2, "not valid JSON"),
         (["call", "echo", '{"txt": 1}'], 2, 'Did you mean "text"?'),
         (["call", "eco"], 2, 'Did you mean "echo"?'),

@@ -40,7 +40,8 @@ class _Group(click.Group):
             return super().invoke(ctx)
         except ToolError as error:
             failure = click.ClickException(str(error))
-            failure.exit_code = _EXIT_CODES.get(type(error), 1)  # type: ignore[misc]
+            codes = (code for kind, code in _EXIT_CODES.items() if isinstance(error, kind))
+            failure.exit_code = next(codes, 1)  # type: ignore[misc]
             raise failure from error
 
 
