@@ -200,12 +200,12 @@ def test_approval_is_asked_only_about_valid_changes():
 def test_approval_holds_for_acall_and_for_a_call_cancelled_while_it_asks():
     ran, context = [], Context()
     change = tool(lambda: ran.append(1), name="change", description="Change.")
-    with Toolbox([change], middleware=[approval(lambda call: False)]) as box:
-        with pytest.raises(ToolDeniedError):
-            asyncio.run(box.acall("change"))
-    with Toolbox([change], middleware=[approval(lambda call: context.cancel() or True)]) as box:
-        with pytest.raises(ToolExecutionError):
-            asyncio.run(box.acall("change", context=context))
+    box = Toolbox([change], middleware=[approval(lambda call: False)])
+    with box, pytest.raises(ToolDeniedError):
+        asyncio.run(box.acall("change"))
+    box = Toolbox([change], middleware=[approval(lambda call: context.cancel() or True)])
+    with box, pytest.raises(ToolExecutionError, match="before it started"):
+        asyncio.run(box.acall("change", context=context))
     assert not ran
 
 
@@ -220,9 +220,9 @@ def test_an_async_middleware_or_approver_is_refused_at_once():
 
 
 def test_a_tool_that_exits_does_not_end_the_callers_loop():
-    with Toolbox([tool(lambda: sys.exit("usage"), name="leave", description="Exit.")]) as box:
-        with pytest.raises(ToolExecutionError, match="exit: usage"):
-            asyncio.run(box.acall("leave"))
+    box = Toolbox([tool(lambda: sys.exit("usage"), name="leave", description="Exit.")])
+    with box, pytest.raises(ToolExecutionError, match="exit: usage"):
+        asyncio.run(box.acall("leave"))
 
 
 def test_an_array_sent_as_text_does_not_hide_from_middleware(caplog):
