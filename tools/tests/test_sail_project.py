@@ -51,6 +51,7 @@ services:
             - sail
         depends_on:
             - mysql
+            - selenium
     mysql:
         image: 'IMAGE'
         init: true
@@ -65,6 +66,14 @@ services:
         healthcheck:
             test: [CMD, test, -n, '-p${DB_PASSWORD}']
             interval: 200ms
+    selenium:
+        image: 'IMAGE'
+        init: true
+        command: sleep 600
+        volumes:
+            - '/dev/shm:/dev/shm'
+        networks:
+            - sail
 networks:
     sail:
         driver: bridge

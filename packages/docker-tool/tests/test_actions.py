@@ -1,6 +1,7 @@
 """Each action, on a real engine."""
 
 import json
+import subprocess
 import threading
 import time
 
@@ -164,6 +165,20 @@ def test_env_file_replaces_the_default_and_environment_wins(project):
     assert variables(working_directory="sub")["DIR"] == "./sub"
     project.write(".env", "A=changed")
     assert variables()["X"] == "changed none none"
+
+
+def test_working_directory_does_what_running_compose_from_there_does(project, engine):
+    project.service("environment: {X: '${A}', DIR: '${PWD}'}, volumes: ['./data:/data']")
+    project.write(".env", "A=root")
+    project.write("sub/.env", "A=sub")
+    script = "cd sub && docker compose -f ../compose.yml config --format=json"
+    bare = subprocess.check_output(["sh", "-c", script], cwd=project.root, text=True)
+    theirs = json.loads(bare.replace(str(project.root), "."))["services"]["app"]
+    ours = project.model(working_directory="sub")["services"]["app"]
+    assert ours["environment"] == theirs["environment"] == {"X": "root", "DIR": "./sub"}
+    assert ours["volumes"] == theirs["volumes"]
+    args = {"service": "app", "command": ["pwd"], "working_directory": "/app"}
+    assert "cd FOLDER" in project.refusal("compose_exec", **args)
 
 
 def test_dollar_signs_and_other_scripts_reach_the_container_intact(project):

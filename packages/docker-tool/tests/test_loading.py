@@ -131,9 +131,10 @@ def test_a_missing_env_file_is_named_as_in_the_project(project):
     [
         lambda text: codecs.BOM_UTF8 + text.encode(),
         lambda text: text.replace("\n", "\r\n").encode(),
+        lambda text: text.replace("\n", "\r").encode(),
         lambda text: text.rstrip().encode(),
     ],
-    ids=["bom", "crlf", "no-last-newline"],
+    ids=["bom", "crlf", "cr", "no-last-newline"],
 )
 def test_files_as_people_save_them(project, save):
     folder = project.root / "my café $x"

@@ -98,11 +98,18 @@ def test_a_build_does_not_replace_a_strangers_image(make_project, engine, keys):
     first.write("compose.yml", f"services: {{app: {{image: {tag}, build: .}}}}")
     first.ok("compose_build", service="app")
     first.ok("compose_build", service="app")
-    assert f"image={tag}" in second.refusal("compose_build", service="app")
-    assert f"image={tag}" in second.refusal(build=True)
+    if "tags" in keys:
+        assert f"image={tag}" in second.refusal("compose_build", service="app")
+        assert f"image={tag}" in second.refusal(build=True)
+    else:
+        assert f"image={tag}" in second.ok("compose_build", service="app")["stderr"]
+        second.ok("compose_build", service="app")
+        assert second.sh("echo $A", "compose_run")["stdout"] == f"{second.root.name}\n"
+    assert first.sh("echo $A", "compose_run")["stdout"] == f"{first.root.name}\n"
+    before = engine("images", "-q", IMAGE).stdout
     second.write("compose.yml", "services: {app: {image: IMAGE, build: .}}")
-    assert f"image={IMAGE}" in second.refusal("compose_build", service="app")
-    assert second.sh("true", "compose_run")["success"]
+    second.ok("compose_build", service="app")
+    assert engine("images", "-q", IMAGE).stdout == before
 
 
 def test_start_stop_and_list_reach_plain_containers_but_no_other_project(project, other, engine):

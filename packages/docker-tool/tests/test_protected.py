@@ -1,8 +1,11 @@
 """Mounting the project is ordinary, and its protected paths stay read-only."""
 
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+
+from toolcall_spi import ToolExecutionError
 
 
 @pytest.fixture
@@ -85,7 +88,7 @@ def test_a_new_protected_path_is_moved_aside_and_reported(repository):
 
 
 @pytest.mark.parametrize("ending", ["call", "close"])
-def test_what_a_container_plants_between_calls_is_moved_aside(repository, ending):
+def test_what_a_container_plants_between_calls_is_moved_aside(repository, caplog, ending):
     repository.ok("compose_up")
     repository.sh("(until [ -e go ]; do sleep 0.1; done; touch .envrc) >/dev/null 2>&1 &")
     repository.write("go", "")
@@ -95,6 +98,7 @@ def test_what_a_container_plants_between_calls_is_moved_aside(repository, ending
         assert ".envrc" in repository.sh("true")["stderr"]
     else:
         repository.box.close()
+        assert ".envrc" in caplog.text
     assert not (repository.root / ".envrc").exists()
 
 
@@ -104,6 +108,63 @@ def test_what_the_user_adds_after_down_is_left_alone(repository):
     repository.write(".envrc", "")
     repository.ok("compose_up")
     assert "Read-only" in repository.sh("echo x > .envrc")["stderr"]
+
+
+def test_what_the_user_adds_beside_a_running_writer_is_kept_and_reported(project):
+    project.service("volumes: ['.:/app']")
+    project.ok("compose_up")
+    project.write(".vscode/settings.json", "mine")
+    assert "rename it back" in project.ok("list")["stderr"]
+    [moved] = project.root.glob(".vscode.*")
+    assert (moved / "settings.json").read_text() == "mine"
+
+
+@pytest.mark.parametrize("verb", ["stop", "down"])
+@pytest.mark.parametrize("planted", [False, True])
+def test_after_a_stop_by_hand_only_what_came_earlier_is_moved(project, engine, verb, planted):
+    project.service("volumes: ['.:/app']")
+    project.ok("compose_up")
+    if planted:
+        engine("exec", f"{project.root.name}-app-1", "mkdir", "/app/.vscode")
+    engine("compose", "-p", project.root.name, verb)
+    if not planted:
+        project.write(".vscode/settings.json", "mine")
+    assert (".vscode" in project.ok("list")["stderr"]) == planted
+    assert (project.root / ".vscode").exists() != planted
+
+
+def test_a_call_that_finds_no_engine_starts_no_watch(project, monkeypatch, tmp_path):
+    monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/none")
+    project.service("volumes: ['.:/app']")
+    with pytest.raises(ToolExecutionError, match="does not answer"):
+        project.call("compose_up")
+    project.write(".envrc", "")
+    project.box.close()
+    assert (project.root / ".envrc").exists()
+
+
+def test_a_database_that_outlives_a_run_does_not_keep_the_watch(project):
+    database = "  db: {image: IMAGE, init: true, command: sleep 600}"
+    project.service("volumes: ['.:/app'], depends_on: [db]", database)
+    project.sh("true", "compose_run")
+    project.write(".git/config", "")
+    assert not project.ok("list")["stderr"]
+    assert (project.root / ".git/config").exists()
+
+
+def test_during_a_call_only_what_its_containers_could_reach_is_moved(project):
+    project.write("data/keep", "")
+    project.service("volumes: ['./data:/data']")
+    with ThreadPoolExecutor() as pool:
+        script = "touch /data/up; until [ -e /data/go ]; do sleep 0.1; done"
+        call = pool.submit(project.sh, script, "compose_run", timeout=60)
+        while not ((project.root / "data/up").exists() or call.done()):
+            time.sleep(0.05)
+        project.write(".vscode/settings.json", "mine")
+        project.write("data/go", "")
+        assert call.result()["success"]
+    assert (project.root / ".vscode/settings.json").exists()
+    assert "data/.git" in project.sh("mkdir /data/.git", "compose_run")["stderr"]
 
 
 def test_a_container_started_by_hand_is_recreated_before_exec(repository, engine):

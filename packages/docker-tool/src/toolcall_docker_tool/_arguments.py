@@ -82,7 +82,7 @@ class Arguments:
         tuple[str, ...], 'For run and exec. No shell: use ["sh","-c","..."] for one.'
     ] = ()
     working_directory: Annotated[
-        str | None, "Folder that ${PWD} stands for. Default: that of compose_file."
+        str | None, "Host folder for ${PWD}, not the container's. Default: that of compose_file."
     ] = None
     env_file: Annotated[
         tuple[str, ...],

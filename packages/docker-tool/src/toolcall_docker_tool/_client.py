@@ -72,8 +72,9 @@ class Client:
         *args: str,
         env: Mapping[str, str] | None = None,
         compact: Callable[[str], str] | None = None,
+        abort: Callable[[], bool] = bool,
     ) -> Outcome:
-        """Run a command whose output is for the model."""
+        """Run a command whose output is for the model. It is cancelled once `abort` is true."""
         return self._run(
             Command(
                 [self._settings.docker_path, *args],
@@ -84,6 +85,7 @@ class Client:
                 env_files=self.env_files,
             ),
             report=True,
+            abort=abort,
         )
 
     def attempt(self, *args: str, env: Mapping[str, str] | None = None) -> Outcome:
@@ -137,10 +139,10 @@ class Client:
             table[f"{name}_{number}" if name in table else name] = value
         return table
 
-    def _run(self, command: Command, *, report: bool) -> Outcome:
+    def _run(self, command: Command, *, report: bool, abort: Callable[[], bool] = bool) -> Outcome:
         left = max(self._deadline - time.monotonic(), 0.001)
         return self._executor.run(
             attrs.evolve(command, timeout=left, confinement="never"),
-            cancelled=self._context.cancelled,
+            cancelled=lambda: abort() or self._context.cancelled(),
             progress=self._context.progress if report else None,
         )

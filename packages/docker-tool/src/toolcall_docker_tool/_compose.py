@@ -1,9 +1,8 @@
 """The eight Compose actions."""
 
 import json
-import os
 import uuid
-from collections.abc import Sequence
+from collections.abc import MutableMapping, Sequence
 
 import attrs
 
@@ -14,13 +13,14 @@ from ._arguments import SECRET_KEY, Arguments
 from ._client import Client, Unfinished, flags
 from ._containers import Container, check_container, describe, execute, list_containers
 from ._findings import Findings
+from ._launch import Launch, by_name
 from ._model import Loader, Model, map_strings, select
 from ._output import outcomes, without_progress
 from ._policy import check_model
 from ._resources import Resources
+from ._targets import uncovered
 
 RECREATE = "Call compose_up, which recreates the container from a file that passes"
-_PLAIN = ("compose", "--ansi=never", "--progress=plain", f"--env-file={os.devnull}")
 
 
 @attrs.define
@@ -32,25 +32,42 @@ class Compose:
     findings: Findings
     loader: Loader
     max_output: int
+    targets: MutableMapping[tuple[str, str], str]
 
     def up(self) -> Outcome:
-        options = ["--detach", *self._switches("build", "wait")]
-        return self._launch("up", *options)
+        launch = self._checked()
+        launch.prepare(rebuild=self.args.build)
+        try:
+            wait = ["--wait"] if self.args.wait else []
+            outcome = launch.compose("up", "--detach", *wait, "--", *self._named())
+        finally:
+            launch.verify()
+        return attrs.evolve(outcome, stderr=self.loader.warnings + launch.log + outcome.stderr)
 
     def build(self) -> Outcome:
-        return self._launch("build")
+        outcome = self._checked().compose("build", "--", *self._named())
+        return attrs.evolve(outcome, stderr=self.loader.warnings + outcome.stderr)
 
     def run(self) -> Outcome:
         name = f"toolcall-run-{uuid.uuid4().hex[:12]}"
         options = ["--rm", "-T", f"--name={name}", *self._in_container()]
-        # Built in a step of its own, so that the command's output holds nothing else.
-        if self.args.build and not (built := self._launch("build")).ok:
-            return built
-        outcome = self._launch("run", *options, one_off=name)
+        launch = self._checked()
+        launch.prepare(rebuild=self.args.build)
+        outcome = None
+        try:
+            outcome = launch.compose(
+                "run", *options, "--", *self._named(), *self.args.command, compact=None
+            )
+        finally:
+            # Ending the client leaves its container running, and `--rm` undone.
+            if not (outcome and outcome.ok):
+                self.client.for_cleanup().run("rm", "--force", "--volumes", "--", name)
+            if len(launch.model["services"]) > 1:
+                launch.verify()
         stderr = without_progress(outcome.stderr)
         if outcome.exit_code and f"\n{stderr}".endswith("\n\n"):
             stderr = stderr[:-1]  # Compose prints its empty error message
-        return attrs.evolve(outcome, stderr=stderr)
+        return attrs.evolve(outcome, stderr=self.loader.warnings + stderr)
 
     def exec(self) -> Outcome:
         everyone, _, containers = self._existing()
@@ -63,14 +80,18 @@ class Compose:
             )
         check_container(self.client, details[0], everyone, self.findings)
         self.findings.refuse(RECREATE)
+        # The kernel drops a mount when the host replaces the file under it, as editors do.
+        for path in uncovered(details[0], self.findings):
+            problem = f"{path} is protected, but its read-only mount is gone"
+            self.findings.add(f"services.{self.args.service}.volumes", problem, f"path={path}")
+        self.findings.refuse(f'Call restart with the container "{running[0].name}"')
         return execute(self.client, details[0], self._in_container(), self.args.command)
 
     def logs(self) -> Outcome:
         _, model, containers = self._existing()
         describe(self.client, containers)
         tail = [] if self.args.tail is None else [f"--tail={self.args.tail}"]
-        service = [self.args.service] if self.args.service else []
-        return self.client.run(*_by_name(model), "logs", "--no-color", *tail, "--", *service)
+        return self.client.run(*by_name(model), "logs", "--no-color", *tail, "--", *self._named())
 
     def wait(self) -> Outcome:
         # Not `compose wait`, which overlooks a service that has already exited.
@@ -95,7 +116,7 @@ class Compose:
             return Outcome("", "No container of this file's services exists.\n", 0)
         names = sorted({container.service for container in ours})
         target = ["--remove-orphans"] if ours == containers else ["--", *names]
-        argv = _by_name(model)
+        argv = by_name(model)
         env: dict[str, str] = {}
         # Hooks are in the file alone. They run only if it and the containers pass.
         if set(names) <= set(services) and any("pre_stop" in services[name] for name in names):
@@ -129,42 +150,26 @@ class Compose:
                 self.findings.refuse()
             raise
 
-    def _launch(self, verb: str, *options: str, one_off: str | None = None) -> Outcome:
-        """Check all that the call can build or start, and give Compose exactly that."""
+    def _checked(self) -> Launch:
+        """Check all that the call can build or start. Compose gets exactly that."""
         args, service = self.args, self.args.service
         whole = self._load()
-        model = select(whole, [service] if service else whole["services"])
-        targets = [service] if service else []
-        if args.action == "compose_build":
-            model = select(model, targets, building=True)
+        model = select(whole, self._named() or whole["services"])
+        if building := args.action == "compose_build":
+            model = select(model, self._named(), building=True)
             if "build" not in (built := model["services"][service]):
                 raise InvalidToolCallError(f'The service "{service}" has no "build" section.')
             built["build"].setdefault("args", {}).update(args.build_args)
-        elif verb == "build":
-            targets = [name for name, entry in model["services"].items() if "build" in entry]
-            if not targets:
-                return Outcome("", "", 0)
+        self.findings.checked.clear()  # what has been read so far was copied
+        everyone = list_containers(self.client)
         check_model(model, self.findings)
-        resources = Resources(
-            model["name"], list_containers(self.client), self.client, self.findings
-        )
-        resources.check(model, rebuilds=verb == "build" or args.build)
+        resources = Resources(model["name"], everyone, self.client, self.findings)
+        tags = {s["image"] for s in whole["services"].values() if {"build", "image"} <= s.keys()}
+        resources.separate_images(model, sorted(tags), rebuilds=building or args.build)
+        resources.check(model, rebuilds=building or args.build)
         self.findings.refuse()
         resources.claim()
-
-        file, env = self.loader.write(model)
-        if service:
-            env["COMPOSE_IGNORE_ORPHANS"] = "1"  # the other services are only left out
-        command = args.command if one_off else ()
-        argv = [*_by_name(model), *file, verb, *options, "--", *targets, *command]
-        outcome = None
-        try:
-            outcome = self.client.run(*argv, env=env, compact=None if one_off else outcomes)
-        finally:
-            # Ending the client leaves its container running, and `--rm` undone.
-            if one_off and not (outcome and outcome.ok):
-                self.client.for_cleanup().run("rm", "--force", "--volumes", "--", one_off)
-        return attrs.evolve(outcome, stderr=self.loader.warnings + outcome.stderr)
+        return Launch(model, everyone, self.client, self.findings, self.loader, self.targets)
 
     def _existing(self) -> tuple[Sequence[Container], Model, Sequence[Container]]:
         """Return all containers, the model, and the containers of the project or of its service.
@@ -197,19 +202,14 @@ class Compose:
             )
         return everyone, model, containers
 
-    def _switches(self, *names: str) -> list[str]:
-        return [f"--{name}" for name in names if getattr(self.args, name)]
+    def _named(self) -> list[str]:
+        return [self.args.service] if self.args.service else []
 
     def _in_container(self) -> list[str]:
         variables = [f"{name}={value}" for name, value in self.args.environment.items()]
         return flags("--env", variables) + flags(
             "--user", [self.args.user] if self.args.user else []
         )
-
-
-def _by_name(model: Model) -> list[str]:
-    """With a name and no file, Compose works from the containers' labels."""
-    return [*_PLAIN, f"--project-name={model['name']}"]
 
 
 def _fitted(model: Model, limit: int) -> str:

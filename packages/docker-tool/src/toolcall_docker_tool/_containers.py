@@ -162,6 +162,14 @@ def check_links(detail: dict[str, Any], findings: Findings) -> None:
             findings.path(detail["Name"][1:], mount["source"], writes=not mount["read_only"])
 
 
+def writable_sources(detail: dict[str, Any]) -> list[str]:
+    """Return the host paths that a container has bound for writing."""
+    mounts = map(_mount, detail["Mounts"])
+    return [
+        os.path.realpath(m["source"]) for m in mounts if m["type"] == "bind" and not m["read_only"]
+    ]
+
+
 def _mount(mount: dict[str, Any]) -> dict[str, Any]:
     source = mount.get("Source", "")
     if source.startswith("/host_mnt/"):  # where Docker Desktop's machine sees the host

@@ -9,6 +9,7 @@ from toolcall_safe_path import OutsideRootError, Root
 from toolcall_spi import InvalidToolCallError
 
 MAX_FILE_SIZE = 2_000_000
+_NOT_THE_CONTAINERS = ' For a folder in a container, run ["sh", "-c", "cd FOLDER && ..."].'
 
 
 def within(path: str, folder: str) -> bool:
@@ -25,9 +26,12 @@ class Files:
 
     def argument(self, name: str, path: str) -> str:
         """Return the absolute form of a path that the model gave, which must exist."""
+        hint = _NOT_THE_CONTAINERS if name == "working_directory" else ""
         try:
             if self._root.stat(path) is None:
-                raise InvalidToolCallError(f'"{name}": {path} does not exist.')
+                raise InvalidToolCallError(
+                    f'"{name}": {path} does not exist. Paths start at the project\'s root.{hint}'
+                )
             if os.path.isdir(real := self._root.resolve(path)) != (name == "working_directory"):
                 kind = "a folder" if name == "working_directory" else "a file"
                 raise InvalidToolCallError(f'"{name}": {path} is not {kind}.')
@@ -36,7 +40,7 @@ class Files:
         except OutsideRootError:
             raise InvalidToolCallError(
                 f'"{name}": {path} is outside the project. Give a path relative to its root; only '
-                'the operator can change "base_path".'
+                f'the operator can change "base_path".{hint}'
             ) from None
         except OSError as error:
             raise InvalidToolCallError(f'"{name}": {error.strerror or error}') from None
@@ -50,6 +54,10 @@ class Files:
             return self.resolve(real) if real != path and within(real, self.root) else None
         except OSError as error:
             raise InvalidToolCallError(f"{path[:500]}: {error.strerror or error}") from None
+
+    def has_link(self, path: str) -> bool:
+        """Whether a path in the project is a link, or passes through one."""
+        return within(path, self.root) and os.path.realpath(path) != path
 
     def read(self, real: str) -> bytes | None:
         """Return a file, secret or not, that `Findings.path` has passed. None if it is missing."""

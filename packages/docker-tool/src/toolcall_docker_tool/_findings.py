@@ -18,7 +18,11 @@ class Findings:
         self.files = files
         self._allow = allow
         self.lines: dict[str, None] = {}
-        self.root_is_writable = False
+        self.notes: dict[str, None] = {}
+        """What was changed so that the call could go ahead."""
+        self.checked: set[str] = set()
+        """The real paths in the project that have passed."""
+        self.writable: set[str] = set()
 
     def allows(self, permit: str) -> bool:
         """Whether the operator has listed this entry."""
@@ -32,10 +36,20 @@ class Findings:
         self.lines[f"- {where}: {problem}{remedy}"] = None
         return False
 
+    def adjusts(self, where: str, change: str, permit: str) -> bool:
+        """Record a change to the model unless the operator has allowed `permit`."""
+        if permit not in self._allow:
+            self.notes[f"{where}: {change} [allow: {json.dumps(permit, ensure_ascii=False)}]"] = (
+                None
+            )
+        return permit not in self._allow
+
     def path(self, where: str, path: str, *, writes: bool = False) -> str | None:
         """Return the real form of an absolute host path, or record that it is off limits."""
         if (real := self.files.resolve(path)) is not None:
-            self.root_is_writable |= writes and real == self.files.root
+            self.checked.add(real)
+            if writes:
+                self.writable.add(real)
             return real
         # A link in the project is the model's to change, so the operator allows what it leads to.
         path = os.path.normpath(path)

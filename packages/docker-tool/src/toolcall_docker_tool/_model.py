@@ -95,6 +95,8 @@ class Loader:
         model = map_strings(model, lambda text: text.replace("$", "$$"), keys=False)
         # No env file is given, as a builder would inherit LD_PRELOAD and the like from it.
         env = {"COMPOSE_MENU": "0"}
+        if self._args.service:
+            env["COMPOSE_IGNORE_ORPHANS"] = "1"  # the other services are only left out
         for section in ("secrets", "configs"):
             for name, entry in model.get(section, {}).items():
                 if "environment" in entry:
@@ -158,6 +160,11 @@ _UNPRINTABLE = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
 
 def _escape(match: re.Match[str]) -> str:
     return f"\\u{ord(match[0]):04x}"
+
+
+def image_of(model: Model, name: str) -> str:
+    """Return the image that a service runs."""
+    return str(model["services"][name].get("image", f"{model['name']}-{name}"))
 
 
 def select(model: Model, names: Iterable[str], *, building: bool = False) -> Model:

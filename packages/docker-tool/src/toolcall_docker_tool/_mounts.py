@@ -12,6 +12,66 @@ Mount = dict[str, Any]
 """An entry of a service's `volumes`, in the long syntax."""
 
 
+# Many files mount these to give a container the host's time zone, and they tell nothing else.
+_TIME_ZONE = ("/etc/localtime", "/etc/timezone")
+
+
+def replace_stock_mounts(where: str, service: dict[str, Any], findings: Findings) -> None:
+    """Serve the purpose of the few host mounts that ordinary files have, without the host."""
+    for mount in list(service.get("volumes", ())):
+        source = mount.get("source")
+        if mount["type"] != "bind":
+            continue
+        # The usual way to give a browser more than Docker's 64 MB.
+        if source == target_of(mount) == "/dev/shm":
+            if findings.adjusts(where, "/dev/shm is the container's own", "path=/dev/shm"):
+                service["volumes"].remove(mount)
+                service.setdefault("shm_size", "2gb")
+        elif source in _TIME_ZONE and not findings.allows(f"path={source}"):
+            mount["read_only"] = True
+            if not os.path.isfile(source):  # the engine would make a folder there
+                service["volumes"].remove(mount)
+
+
+def inherited_mounts(model: dict[str, Any], name: str) -> list[Mount]:
+    """Return the mounts that a service gets through `volumes_from`."""
+    services = model["services"]
+    names = [name]
+    for taker in names:
+        givers = {source.partition(":")[0] for source in services[taker].get("volumes_from", ())}
+        names += sorted(givers.intersection(services).difference(names))
+    return [mount for giver in names[1:] for mount in services[giver].get("volumes", ())]
+
+
+def limit_restarts(model: dict[str, Any], name: str, findings: Findings) -> None:
+    """Keep the engine from starting a container by itself if a link could take a source's place.
+
+    It looks each source up again at every start. Only the root and the protected paths directly
+    in it cannot be replaced.
+    """
+    service, files = model["services"][name], findings.files
+    deploy = service.get("deploy", {})
+    if service.get("restart", "no") == "no" and "restart_policy" not in deploy:
+        return
+    sources = []
+    for mount in (*service.get("volumes", ()), *inherited_mounts(model, name)):
+        volume = model.get("volumes", {}).get(mount.get("source"), {})
+        device = volume.get("driver_opts", {}).get("device", "")
+        sources.append(mount["source"] if mount["type"] == "bind" else device)
+    for section in ("secrets", "configs"):
+        for grant in service.get(section, ()):
+            sources.append(model.get(section, {}).get(grant["source"], {}).get("file", ""))
+    fixed = {files.root, *(p for p in files.protected if os.path.dirname(p) == files.root)}
+    for source in sources:
+        if within(source, files.root) and source not in fixed:
+            at = f"services.{name}.restart"
+            change = f"is off, as {source} must be checked before each start; compose_up does that"
+            if findings.adjusts(at, change, at):
+                service.pop("restart", None)
+                deploy.pop("restart_policy", None)
+            return
+
+
 def secure_mounts(where: str, mounts: list[Mount], findings: Findings) -> None:
     """Check a service's binds, give them real sources, and add the read-only mounts they need."""
     files = findings.files
@@ -69,6 +129,8 @@ def _check_sources(where: str, mounts: list[Mount], findings: Findings) -> list[
     for mount in mounts:
         if mount["type"] != "bind":
             continue
+        if mount.get("source") in _TIME_ZONE and mount.get("read_only"):
+            continue
         source = findings.path(where, mount.get("source", ""), writes=not mount.get("read_only"))
         if source is None:
             continue
@@ -88,7 +150,7 @@ def _lifted(cover: Mount, findings: Findings) -> bool:
 
 def _covers(mounts: list[Mount], files: Files) -> Iterator[Mount]:
     """Yield the mounts that are missing, always in one order so that Compose sees no change."""
-    targets = {_target(mount): mount for mount in mounts}
+    targets = {target_of(mount): mount for mount in mounts}
     for target, mount in list(targets.items()):
         source = mount.get("source", "")
         if mount["type"] != "bind" or mount.get("read_only") or files.is_protected(source):
@@ -115,6 +177,7 @@ def _covers(mounts: list[Mount], files: Files) -> Iterator[Mount]:
                     break
 
 
-def _target(mount: Mount) -> str:
+def target_of(mount: Mount) -> str:
+    """Return a mount's place in the container, in normal form."""
     target: str = mount.get("target", "")
     return posixpath.normpath("/" + target.lstrip("/"))

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from ._findings import Findings
-from ._mounts import check_volume_driver, secure_mounts
+from ._mounts import check_volume_driver, limit_restarts, replace_stock_mounts, secure_mounts
 
 UNKNOWN = "is not a key that is known to be safe"
 COMPOSE_LABEL = "com.docker.compose."
@@ -56,7 +56,12 @@ def _each(reason: str) -> Rule:
 
 
 def _capabilities(names: list[str]) -> Iterator[tuple[str, str]]:
-    yield from _each("is an added capability")([n.upper().removeprefix("CAP_") for n in names])
+    # Hardened files drop all, then add back some that Docker and Podman give every container.
+    usual = (
+        "CHOWN|DAC_OVERRIDE|FOWNER|FSETID|KILL|NET_BIND_SERVICE|SET(FCAP|GID|PCAP|UID)|SYS_CHROOT"
+    )
+    rule = _only(usual, "is an added capability")
+    yield from rule([name.upper().removeprefix("CAP_") for name in names])
 
 
 def _subnet(subnet: str) -> Iterator[tuple[str, str]]:
@@ -221,6 +226,7 @@ def check_model(model: dict[str, Any], findings: Findings) -> None:
     """Record what reaches the host, and make the model's paths real and its mounts safe."""
     for name, service in model["services"].items():
         check_service(f"services.{name}", service, findings)
+        replace_stock_mounts(f"services.{name}.volumes", service, findings)
         secure_mounts(f"services.{name}.volumes", service.get("volumes", []), findings)
         for source in service.get("volumes_from", ()):
             # A tmpfs may be all that hides a protected path, and engines do not pass it on.
@@ -244,6 +250,8 @@ def check_model(model: dict[str, Any], findings: Findings) -> None:
                 findings.add(f"{where}.name", f"{entry['name']} is not a valid name", None)
             if section == "volumes":
                 check_volume_driver(where, entry.get("driver"), entry.get("driver_opts"), findings)
+    for name in model["services"]:
+        limit_restarts(model, name, findings)
 
 
 def check_service(where: str, service: dict[str, Any], findings: Findings) -> None:

@@ -1,8 +1,9 @@
 """Keep a model off the project name, volumes, networks and image tags of other projects."""
 
+import hashlib
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from ._client import Client
 from ._containers import Container, describe, label
@@ -52,9 +53,34 @@ class Resources:
                 if rebuilds or service.get("pull_policy") == "build":
                     tags = [service.get("image", default), *tags]
                 for tag in tags:
-                    self._check_tag(f"services.{name}", tag, default)
+                    if self._is_taken(tag, default):
+                        problem = f"the build would replace the image {tag}, which {_OTHERS}"
+                        self._findings.add(f"services.{name}.image", problem, f"image={tag}")
                 # Bake sets this label too, but the classic builder does not.
                 build.setdefault("labels", {})[f"{COMPOSE_LABEL}project"] = self._name
+
+    def separate_images(self, model: Model, tags: Iterable[str], *, rebuilds: bool) -> None:
+        """Build under a name of our own what another project has built under the same one.
+
+        Templates give each of their projects the same tag, such as Laravel Sail's sail-8.4/app.
+        """
+        owner = hashlib.sha256(os.fsencode(f"{self._root}/{self._name}")).hexdigest()[:12]
+        for tag in tags:
+            users = {n: s for n, s in model["services"].items() if s.get("image") == tag}
+            words = "-".join(re.findall("[a-z0-9]+", tag.lower()))
+            own = f"toolcall.invalid/{words}:{owner}"
+            builds = any(
+                "build" in service and (rebuilds or service.get("pull_policy") == "build")
+                for service in users.values()
+            )
+            for name, service in users.items():
+                default = f"{self._name}-{name}"
+                if self._client.inspect("image", [own]) or (
+                    builds and self._is_taken(tag, default)
+                ):
+                    change = f"is {own}, since {tag} {_OTHERS}"
+                    if self._findings.adjusts(f"services.{name}.image", change, f"image={tag}"):
+                        service["image"] = own
 
     def claim(self) -> None:
         """Record in the engine that the project's volumes are this folder's."""
@@ -126,9 +152,8 @@ class Resources:
             if not all(map(self._is_sibling, found)) or (network.get("external") and not found):
                 self._findings.add(f"networks.{key}", f"{name} {_OTHERS}", f"network={name}")
 
-    def _check_tag(self, where: str, tag: str, default: str) -> None:
+    def _is_taken(self, tag: str, default: str) -> bool:
         for image in self._client.inspect("image", [tag]):
             project = (image["Config"].get("Labels") or {}).get(f"{COMPOSE_LABEL}project", "")
-            if not (self._is_sibling(project) if project else tag == default):
-                problem = f"the build would replace the image {tag}, which {_OTHERS}"
-                self._findings.add(f"{where}.image", problem, f"image={tag}")
+            return not (self._is_sibling(project) if project else tag == default)
+        return False

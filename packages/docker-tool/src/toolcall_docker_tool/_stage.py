@@ -83,6 +83,8 @@ class Stage:
             if (data := self._findings.files.read(real)) is not None:
                 if b"\0" in data:
                     raise InvalidToolCallError(f"{path} is not UTF-8 text. Save it as UTF-8.")
+                # Compose would read a file with CR line ends as one long value.
+                data = re.sub(rb"\r(?!\n)", b"\n", data)
                 if self._findings.files.resolve(real):
                     self.env_files.append(real)
                 for name in map(re.escape, overridden):

@@ -1,5 +1,6 @@
 """docker_tool: its definition, and the way from a call to its result."""
 
+import logging
 import os
 import tempfile
 from collections.abc import Iterator
@@ -35,6 +36,7 @@ from ._compose import RECREATE, Compose
 from ._containers import check_container, check_links, describe, find_container, list_containers
 from ._files import Files, within
 from ._findings import Findings
+from ._launch import stop_exposed
 from ._model import Loader
 from ._watch import Watch
 
@@ -49,7 +51,6 @@ DESCRIPTION = (
     "privileges are refused. Secrets are masked in output."
 )
 _RUNS_NO_CODE = frozenset({"list", "compose_logs", "compose_config", "compose_build"})
-_MAY_END_ALL = frozenset({"stop", "compose_down", "compose_run", "compose_wait"})
 _INSTALL_DOCKER = (
     "The docker command ({}) was not found. The operator can install Docker "
     '(https://docs.docker.com/get-docker/), or set "docker_path".'
@@ -66,6 +67,7 @@ class _Docker:
         self._executor = Executor(self._root, project[SandboxPolicy])
         self._watch = Watch(self._executor)
         self._models: dict[bytes, tuple[str, str]] = {}
+        self._targets: dict[tuple[str, str], str] = {}
 
     def client(self, context: Context, timeout: float) -> Client:
         return Client(self._executor, self._settings, context, timeout)
@@ -81,9 +83,9 @@ class _Docker:
             outcome = stop.outcome
         except ProgramNotFoundError as error:
             raise ToolConfigurationError(_INSTALL_DOCKER.format(settings.docker_path)) from error
-        except (InvalidToolCallError, CommandError, OSError) as error:
+        except (ToolError, CommandError, OSError) as error:
             # A message can quote the model, and so any value that was interpolated into it.
-            kind = InvalidToolCallError if isinstance(error, ToolError) else ToolExecutionError
+            kind = type(error) if isinstance(error, ToolError) else ToolExecutionError
             raise kind(client.redactor().redact(" ".join([str(error), *notes]))) from error
 
         notes += outcome.notes
@@ -111,24 +113,20 @@ class _Docker:
         }
 
     def close(self) -> None:
-        self._watch.sweep()
+        for note in self._watch.sweep(self.client(Context(), 15)):
+            logging.getLogger("toolcall").warning("docker_tool: %s", note)
 
     def _watched(self, args: Arguments, client: Client, notes: list[str]) -> Outcome:
         findings = Findings(Files(self._root), self._settings.allow)
         if args.action in _RUNS_NO_CODE:
-            notes += self._watch.sweep()
-            return self._act(args, client, findings)
-        with self._watch.during(notes) as guard:
-            try:
-                return self._act(args, client, findings)
-            finally:
-                if findings.root_is_writable and not findings.lines:
-                    self._watch.keep(guard)
-                if self._watch.is_standing and args.action in _MAY_END_ALL:
-                    everyone = list_containers(client.for_cleanup())
-                    ours = [c for c in everyone if c.lives_in(findings.files.root)]
-                    if all(c.state in ("exited", "created", "dead") for c in ours):
-                        self._watch.keep(None)
+            notes += self._watch.sweep(client)
+            outcome = self._act(args, client, findings)
+        else:
+            with self._watch.during(args.action, client, findings, notes):
+                outcome = self._act(args, client, findings)
+        if args.action in ("compose_up", "compose_build", "compose_config"):
+            notes += findings.notes
+        return outcome
 
     def _act(self, args: Arguments, client: Client, findings: Findings) -> Outcome:
         if args.action == "list":
@@ -140,7 +138,8 @@ class _Docker:
         parent = state_folder("compose") if exposed else None
         with tempfile.TemporaryDirectory(prefix="toolcall-compose-", dir=parent) as scratch:
             loader = Loader(args, client, findings, os.path.realpath(scratch), self._models)
-            compose = Compose(args, client, findings, loader, self._settings.max_output_length)
+            limit = self._settings.max_output_length
+            compose = Compose(args, client, findings, loader, limit, self._targets)
             outcome: Outcome = getattr(compose, args.action.removeprefix("compose_"))()
             return outcome
 
@@ -172,6 +171,9 @@ class _Docker:
                 check_links(detail, findings)
                 findings.refuse("Replace the link")
         outcome = client.run(verb, "--", container.id)
+        started = verb == "restart" or (verb == "start" and container.state != "running")
+        if started and container.lives_in(root):
+            stop_exposed(client.for_cleanup(), [container.id], findings)
         stdout = outcome.stdout.replace(container.id, container.name)
         return Outcome(stdout, outcome.stderr, outcome.exit_code, outcome.ending)
 
