@@ -2,9 +2,14 @@
 
 deepagents reads LangChain's message objects, so it gets the same conversation in that form, made
 before the clock starts. turnsafe knows OpenAI Chat and Anthropic, and also validates and copies.
+No peer reads the other three APIs' shapes, so their rows are for comparison and have no target.
 """
 
+import json
 import random
+import re
+from collections import Counter
+from functools import partial
 
 import turnsafe
 from deepagents.middleware.patch_tool_calls import PatchToolCallsMiddleware
@@ -40,60 +45,98 @@ def conversation(size, orphaned):
     return messages[:last] + [messages[last]] * (size - last)
 
 
-def for_anthropic(messages):
+def in_blocks(messages, call, result, text=lambda text: text, content="content", model="assistant"):
+    """The conversation for an API whose calls and results are blocks of a message."""
     converted = []
+
+    def add(role, blocks):
+        converted.append({"role": model if role == "assistant" else role, content: blocks})
+
     for message in messages:
         if message["role"] == "tool":
             if converted[-1]["role"] != "user":
-                converted.append({"role": "user", "content": []})
-            converted[-1]["content"].append(
-                {"type": "tool_result", "tool_use_id": message["tool_call_id"], "content": REAL}
-            )
+                add("user", [])
+            converted[-1][content].append(result(message["tool_call_id"]))
         elif calls := message.get("tool_calls"):
-            use = {"type": "tool_use", "name": "file_read", "input": {"paths": ["a.txt"]}}
-            if converted[-1]["role"] == "assistant":
-                converted.append({"role": "user", "content": "Go on."})
-            converted.append(
-                {"role": "assistant", "content": [use | {"id": c["id"]} for c in calls]}
-            )
+            if converted[-1]["role"] != "user":
+                add("user", text("Go on."))
+            add("assistant", [call(made["id"]) for made in calls])
         else:
-            converted.append(message)
+            add(message["role"], text(message["content"]))
     return converted
 
 
+def for_responses(messages):
+    items = []
+    for message in messages:
+        if id := message.get("tool_call_id"):
+            items.append({"type": "function_call_output", "call_id": id, "output": REAL})
+        elif calls := message.get("tool_calls"):
+            items += [{"type": "function_call", "call_id": c["id"], **c["function"]} for c in calls]
+        else:
+            items.append(message)
+    return items
+
+
+NAME, INPUT = {"name": "file_read"}, {"paths": ["a.txt"]}
+SHAPES = {
+    "openai-chat": list,
+    "anthropic": partial(
+        in_blocks,
+        call=lambda id: {"type": "tool_use", "id": id, **NAME, "input": INPUT},
+        result=lambda id: {"type": "tool_result", "tool_use_id": id, "content": REAL},
+    ),
+    "openai-responses": for_responses,
+    "bedrock": partial(
+        in_blocks,
+        call=lambda id: {"toolUse": {"toolUseId": id, **NAME, "input": INPUT}},
+        result=lambda id: {"toolResult": {"toolUseId": id, "content": [{"text": REAL}]}},
+        text=lambda text: [{"text": text}],
+    ),
+    "gemini": partial(
+        in_blocks,
+        call=lambda id: {"functionCall": {"id": id, **NAME, "args": INPUT}},
+        result=lambda id: {"functionResponse": {"id": id, **NAME, "response": {"output": REAL}}},
+        text=lambda text: [{"text": text}],
+        content="parts",
+        model="model",
+    ),
+}
+
+
 def placeholders(name, repaired):
-    """The calls that were given a result."""
+    """The calls that were given a result: their ids now occur twice, and not beside `REAL`."""
     if name == "deepagents":
         results = [
             m for m in (repaired or {"messages": []})["messages"] if isinstance(m, ToolMessage)
         ]
         return {result.tool_call_id for result in results if result.content != REAL}
-    blocks = [b for m in repaired for b in (m["content"] if type(m["content"]) is list else [m])]
-    return {
-        b.get("tool_call_id") or b.get("tool_use_id") for b in blocks if b.get("content") != REAL
-    } - {None}
+    ids = Counter()
+    for message in repaired:
+        blocks = message.get("parts") or message.get("content")
+        for piece in map(json.dumps, blocks if type(blocks) is list else [message]):
+            ids.update(() if REAL in piece else re.findall(r"call_\d+", piece))
+    return {id for id, count in ids.items() if count == 2}
 
 
 def row(size, orphaned, provider):
     repair, patch = OrphanRepair().repair, PatchToolCallsMiddleware().before_agent
     messages = conversation(size, orphaned)
     state = {"messages": convert_to_messages(messages)}
-    history = for_anthropic(messages) if provider == "anthropic" else messages
+    history = SHAPES[provider](messages)
     share = f"{orphaned:.0%}" if orphaned else "none"
-    return Row(
-        f"Repair {size:,} messages, {share} orphaned, {provider}",
-        {
-            OURS: lambda: repair(history, provider),
-            "deepagents": lambda: patch(state, None),
-            "turnsafe": lambda: turnsafe.repair(history, provider.removesuffix("-chat")),
-        },
-        targets={"deepagents": 2, "turnsafe": 2},
-        answer=placeholders,
-    )
+    contenders = {OURS: lambda: repair(history, provider), "deepagents": lambda: patch(state, None)}
+    targets = {}
+    if provider in ("openai-chat", "anthropic"):
+        contenders["turnsafe"] = lambda: turnsafe.repair(history, provider.removesuffix("-chat"))
+        targets = {"deepagents": 2, "turnsafe": 2}
+    name = f"Repair {size:,} messages, {share} orphaned, {provider}"
+    return Row(name, contenders, targets, answer=placeholders)
 
 
 def rows(work):
     for orphaned in (0, 0.1):
         for size in (100, 1_000, 10_000):
             yield row(size, orphaned, "openai-chat")
-        yield row(1_000, orphaned, "anthropic")
+        for provider in [*SHAPES][1:]:
+            yield row(1_000, orphaned, provider)

@@ -30,8 +30,8 @@ class OrphanRepair(HistoryMiddleware):
         Nothing is removed, replaced or reordered, and `messages` is not changed. A list that
         needs no repair is returned itself, not a copy.
         """
-        api = api_for(provider)
-        return api.fill(as_history(messages), lambda call: api.result(call, self.message, True))
+        api, message = api_for(provider), self.message
+        return api.fill(as_history(messages), lambda call: api.result(call, message, True))
 
     def transform(self, messages: list[Any], provider: Provider, continued: bool) -> list[Any]:
         return self.repair(messages, provider)

@@ -19,8 +19,8 @@ class Call:
     def __init__(
         self, index: int, item: Any, id: str | None, name: str | None = None, due: bool = True
     ) -> None:
-        self.index, self.item, self.id, self.name, self.due = index, item, id, name, due
-        self.answered = False
+        self.index, self.item, self.id = index, item, id
+        self.name, self.due, self.answered = name, due, False
 
 
 class Result:
@@ -99,26 +99,28 @@ def read_turn(
     """Return a turn's calls, its results with their calls set, its reply's end and its own end."""
     calls: list[Call] = []
     results: list[Result] = []
-    reply_end = start
+    index = reply_end = start
+    count = len(messages)
     placed = True
-    for index in range(start, len(messages)):
+    while index < count:
         message = messages[index]
-        if api.is_model(message):
-            if index > reply_end or (index > start and not api.merges_replies):
-                break
+        if not api.is_model(message):
+            if placed and index > reply_end:
+                placed = api.joins(messages[index - 1], message)
+            position = 0
+            for block in api.blocks(message):
+                if key := api.answers(block):
+                    results.append(Result(index, position, block, key[0], key[1], placed))
+                elif placed:
+                    placed = not api.interrupts(block)
+                position += 1  # noqa: SIM113 (enumerate costs more than most of these loops)
+        elif index == start or (index == reply_end and api.merges_replies):
             calls += api.calls(message, index)
             reply_end += 1
-            continue
-        if placed and index > reply_end:
-            placed = api.joins(messages[index - 1], message)
-        for position, block in enumerate(api.blocks(message)):
-            if key := api.answers(block):
-                results.append(Result(index, position, block, key[0], key[1], placed))
-            elif placed:
-                placed = not api.interrupts(block)
-    else:
-        index = len(messages)
-    if calls and results:
+        else:
+            break
+        index += 1
+    if results and calls:
         _pair(calls, results)
     return calls, results, reply_end, index
 
@@ -131,7 +133,10 @@ def _pair(calls: list[Call], results: list[Result]) -> None:
         ranked.sort(key=lambda call: call.index)
     by_id: dict[str | None, list[Call]] = {}
     for call in ranked:
-        by_id.setdefault(call.id, []).append(call)
+        if call.id in by_id:
+            by_id[call.id].append(call)
+        else:
+            by_id[call.id] = [call]
     unpaired = []
     for result in results:
         if result.id is not None and (same := by_id.get(result.id)):
@@ -195,7 +200,13 @@ def _split(api: Shapes, calls: list[Call], reply_end: int) -> Iterable[tuple[int
     A message before the first answered call may once have ended the history. Its results stay
     directly after it, where an earlier request had them.
     """
-    first = next((call.index for call in calls if call.answered), reply_end)
+    first = reply_end
+    for call in calls:
+        if call.answered:
+            first = call.index
+            break
+    if calls and calls[0].index == calls[-1].index:
+        return [(reply_end if first < reply_end else calls[0].index + 1, calls)]
     groups: dict[int, list[Call]] = {}
     for call, end in zip(calls, api.reply_ends(calls), strict=True):
         groups.setdefault(end + 1 if end < first else reply_end, []).append(call)
@@ -213,11 +224,14 @@ def _merge(
 ) -> int:
     """Copy messages to `filled` with `new` among their results. Return the next one to copy."""
     last = results[-1] if results[-1].placed else [r for r in results if r.placed][-1]
-    if api.pairs_by_position:
-        inserts = _in_call_order(calls, results, last, new)
-    else:
-        inserts = {last.index: {last.block + 1: [*new.values()]}}
-    for index, spots in inserts.items():
+    if not api.pairs_by_position:
+        message, after = messages[last.index], last.block + 1
+        blocks = [*api.blocks(message)]
+        blocks[after:after] = new.values()
+        filled += messages[start : last.index]
+        filled += api.with_blocks(message, blocks)
+        return last.index + 1
+    for index, spots in _in_call_order(calls, results, last, new).items():
         blocks = [*api.blocks(messages[index])]
         for position in reversed(spots):
             blocks[position:position] = spots[position]

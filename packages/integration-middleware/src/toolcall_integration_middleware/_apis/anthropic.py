@@ -64,6 +64,8 @@ class Anthropic(BlockApi):
         return calls
 
     def answers(self, block: Any) -> tuple[str | None, None] | None:
+        if type(block) is str:
+            return None
         kind = block.get("type") if type(block) is dict else field(block, "type")
         return (text(block, "tool_use_id"), None) if kind == "tool_result" else None
 

@@ -96,10 +96,9 @@ class BlockApi(Api):
     def with_blocks(self, message: Any, blocks: list[Any]) -> list[Any]:
         if not blocks:
             return []
-        others = (
-            message if isinstance(message, (dict, Mapping)) else {"role": field(message, "role")}
-        )
-        return [{**others, self.content: blocks}]
+        if type(message) is not dict and not isinstance(message, Mapping):
+            message = {"role": field(message, "role")}
+        return [{**message, self.content: blocks}]
 
     def faults(self, messages: list[Any]) -> Iterator[tuple[int, str]]:
         for index, message in enumerate(messages):

@@ -160,21 +160,26 @@ class Gemini(BlockApi):
 
 
 def _call(part: Any) -> Any:
+    if type(part) is dict:
+        return part.get("function_call") or part.get("functionCall")
     return field(part, "function_call") or field(part, "functionCall")
 
 
 def _response(part: Any) -> Any:
+    if type(part) is dict:
+        return part.get("function_response") or part.get("functionResponse")
     return field(part, "function_response") or field(part, "functionResponse")
 
 
 def _plainly_answers(part: Any, call: Any) -> bool:
     if type(part) is dict:
         response = part.get("functionResponse") or part["function_response"]
-        id, name = response.get("id"), response["name"]
+        if type(call) is dict and (id := response.get("id")):
+            return id == call["id"]  # type: ignore[no-any-return]
     else:
         response = _response(part)
-        id, name = field(response, "id"), field(response, "name")
-    return bool(id == field(call, "id") if id else name == field(call, "name"))
+    key = "id" if field(response, "id") else "name"
+    return bool(field(response, key) == field(call, key))
 
 
 def _signed(call: Call) -> bool:

@@ -2,17 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 from .._fields import field
 from .._turns import Call
-
-if TYPE_CHECKING:
-    pass
-
-import re
-
 from .openai_chat import OpenAIChat
 
 _NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")

@@ -63,11 +63,17 @@ class OpenAIResponses(Api):
                 kind, id = item["type"], item.get("call_id")
             else:
                 kind, id = field(item, "type"), None
-            if type(kind) is not str or kind not in _IS_CALL:
+            if kind == "function_call_output":
+                is_call = False
+            elif kind == "function_call":
+                is_call = True
+            elif type(kind) is str and kind in _IS_CALL:
+                is_call = _IS_CALL[kind]
+            else:
                 continue
             if type(id) is not str:
                 id = _id(item)
-            if _IS_CALL[kind]:
+            if is_call:
                 if id in waiting:
                     shadowed.setdefault(id, []).append(waiting[id])
                 waiting[id] = index
