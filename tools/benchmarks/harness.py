@@ -24,7 +24,7 @@ class Row:
     """Reduces a contender's result to what all must agree on. It is not timed."""
     rounds: int = 15
     cost: Callable[[object], float] | None = None
-    """For a row that counts something other than time: the cost of a result, in `unit`."""
+    """For a row that does its own measuring: the cost of a result, in `unit`."""
     unit: str = "s"
 
 

@@ -97,6 +97,8 @@ def main():
     if unknown := {*options.topics} - {*topics}:
         parser.error(f"no such topic: {', '.join(unknown)}")
     sys.path.append(str(HERE.parent))
+    # Or a fresh process would spend most of its time compiling, and a large peer most of all.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
     measured, wide = [], []
     print(HEADER)

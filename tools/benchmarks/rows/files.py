@@ -2,7 +2,9 @@
 
 import os
 import shutil
+import statistics
 import subprocess
+import time
 from unittest import mock
 
 from deepagents.backends import FilesystemBackend
@@ -104,6 +106,34 @@ def tree_rows(root):
             "scandir": lambda sizes=sizes: scan(str(root), "", bool(sizes)),
         }
         yield Row(name, contenders, {"LangChain, names only": 2}, names, rounds=9)
+
+    # An agent pauses between calls, and then we look through the tree for links to secrets again.
+    path = "package_0/part_0/file_1.py"
+    yield Row(
+        "Read 4 kB after a pause, among 1,000 folders",
+        {
+            OURS: after_pause(
+                lambda: box.call("file_read", {"paths": [path]})["files"][0]["content"]
+            ),
+            "deepagents": after_pause(lambda: peer.read(f"/{path}").file_data["content"]),
+        },
+        {"deepagents": 3},
+        answer=lambda name, result: result[0].rstrip("\n"),
+        cost=lambda result: result[1],
+    )
+
+
+def after_pause(read):
+    def run():
+        times = []
+        for _ in range(7):
+            time.sleep(1.1)
+            start = time.perf_counter()
+            text = read()
+            times.append(time.perf_counter() - start)
+        return text, statistics.median(times)
+
+    return run
 
 
 def scan(folder, prefix, sizes):
