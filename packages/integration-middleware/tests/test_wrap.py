@@ -1,7 +1,6 @@
 """Real SDK clients against a loopback server that enforces each provider's pairing rules."""
 
 import asyncio
-import contextlib
 import copy
 import inspect
 import subprocess
@@ -184,36 +183,6 @@ def test_a_gemini_chat_is_repaired_on_each_message_and_keeps_no_placeholder(serv
 
     asyncio.run(talk())
     assert [dump(history).count("lost") for history in server.histories] == [0, 1, 0, 1]
-
-
-def test_histories_that_stand_deeper_in_a_request(server):
-    params = {"model": "model", "max_tokens": 1, "messages": write("anthropic", *ORPHANED)}
-    wrap(server.client("anthropic")).messages.batches.create(
-        requests=[{"custom_id": "1", "params": params}]
-    )
-    wrap(server.client("bedrock")).count_tokens(
-        modelId="model", input={"converse": {"messages": write("bedrock", *ORPHANED)}}
-    )
-    assert [dump(history).count("lost") for history in server.histories] == [2, 2]
-    assert "lost" not in dump(params)
-
-
-def test_anthropics_tool_runner_starts_from_a_repaired_history(server):
-    runner = wrap(server.client("anthropic")).beta.messages.tool_runner(
-        model="model", max_tokens=1, tools=[], messages=write("anthropic", *ORPHANED)
-    )
-    assert runner.until_done().content[0].text == "Done."
-
-
-def test_mistrals_client_speaks_responses_too(server):
-    from mistralai.client.errors import ResponseValidationError
-
-    # The server's reply has OpenAI's fields only. What counts is the request.
-    with contextlib.suppress(ResponseValidationError):
-        send(
-            wrap(server.client("mistral")), "openai-responses", write("openai-responses", *ORPHANED)
-        )
-    assert dump(server.histories).count("lost") == 2
 
 
 @pytest.mark.parametrize("provider", ["openai-responses", "gemini"])

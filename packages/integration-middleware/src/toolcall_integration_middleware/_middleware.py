@@ -1,6 +1,7 @@
 """The base of every middleware, which puts it in front of a client."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from functools import partial
 from typing import Any, Protocol, TypeVar, cast
 
@@ -54,8 +55,8 @@ class HistoryMiddleware(ABC):
             edits["chat"] = partial(self._edit_chat, providers[0])
         else:
             for name in providers:
-                for method, path in api_for(name).methods.items():
-                    edits[method] = partial(self._edit_keywords, name, path)
+                for method, paths in api_for(name).methods.items():
+                    edits[method] = partial(self._edit_keywords, name, paths)
         if not any(hasattr(client, method.partition(".")[0]) for method in edits):
             raise TypeError(
                 f"{client.__class__.__name__} has no method that sends a history. Wrap the whole "
@@ -68,25 +69,39 @@ class HistoryMiddleware(ABC):
     ) -> tuple[tuple[Any, ...], dict[str, Any]]:
         if "messages" in kwargs or not args:
             return self._edit_keywords(provider, "messages", args, kwargs)
-        history = self._edit_at([], args[0], provider, _is_continued(provider, kwargs))
-        return (history, *args[1:]), kwargs
+        return (_edit_at([], args[0], partial(self._outgoing, provider, kwargs)), *args[1:]), kwargs
 
     def _edit_keywords(
-        self, provider: Provider, path: str, args: tuple[Any, ...], kwargs: dict[str, Any]
+        self, provider: Provider, paths: str, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> tuple[tuple[Any, ...], dict[str, Any]]:
-        continued = _is_continued(provider, kwargs)
-        return args, self._edit_at(path.split("."), kwargs, provider, continued)
+        for path in paths.split():
+            kwargs = _edit_at(path.split("."), kwargs, partial(self._outgoing, provider, kwargs))
+        return args, kwargs
 
-    def _edit_at(self, path: list[str], value: Any, provider: Provider, continued: bool) -> Any:
-        """Return `value` with the history at `path` transformed. Anything else is the SDK's."""
-        if not path:
-            return self.transform(list(value), provider, continued) if is_history(value) else value
-        key, *rest = path
-        if key == "*" and is_history(value):
-            return [self._edit_at(rest, item, provider, continued) for item in value]
-        if isinstance(value, dict) and key in value:
-            return {**value, key: self._edit_at(rest, value[key], provider, continued)}
-        return value
+    def _outgoing(
+        self, provider: Provider, kwargs: dict[str, Any], messages: list[Any]
+    ) -> list[Any]:
+        api, end = api_for(provider), len(messages)
+        # A reply that the model is still writing has to stay last, and its calls are not yet due.
+        if _is_given(api.resumptions, kwargs):
+            while end and api.is_model(messages[end - 1]):
+                end -= 1
+        continued = _is_given(api.continuations, kwargs)
+        return [*self.transform(messages[:end], provider, continued), *messages[end:]]
+
+
+def _edit_at(path: list[str], value: Any, change: Callable[[list[Any]], list[Any]]) -> Any:
+    """Return `value` with the history at `path` changed. Anything else is the SDK's."""
+    if not path:
+        return change(list(value)) if is_history(value) else value
+    key, *rest = path
+    if key == "*":
+        return [_edit_at(rest, item, change) for item in value] if is_history(value) else value
+    if isinstance(value, dict) and key in value:
+        return {**value, key: _edit_at(rest, value[key], change)}
+    if hasattr(value, "model_copy") and (inner := getattr(value, key, None)):
+        return value.model_copy(update={key: _edit_at(rest, inner, change)})
+    return value
 
 
 def _providers(client: Any, provider: Provider | None) -> tuple[Provider, ...]:
@@ -106,8 +121,8 @@ def _providers(client: Any, provider: Provider | None) -> tuple[Provider, ...]:
     return (provider,)
 
 
-def _is_continued(provider: Provider, kwargs: dict[str, Any]) -> bool:
-    for path in api_for(provider).continuations:
+def _is_given(paths: tuple[str, ...], kwargs: dict[str, Any]) -> bool:
+    for path in paths:
         value: Any = kwargs
         for key in path.split("."):
             value = field(value, key)

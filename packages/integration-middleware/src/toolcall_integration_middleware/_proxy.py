@@ -10,25 +10,36 @@ Edit = Callable[[tuple[Any, ...], dict[str, Any]], tuple[tuple[Any, ...], dict[s
 _VIEWS = frozenset({"aio", "beta", "with_raw_response", "with_streaming_response"})
 # Methods that return another client.
 _COPIES = frozenset({"copy", "with_options", "with_middleware"})
+# Anthropic's helpers, which keep a history and send it through the client of their resource.
+_HELPERS = frozenset({"thread", "tool_runner"})
 
 
 class Proxy:
-    """`edits` maps a method's dotted path from `target` to the edit of its arguments."""
+    """`edits` maps a method's dotted path from `target` to the edit of its arguments.
 
-    __slots__ = ("__edits", "__target", "__weakref__")
+    If `target` is only a part of a client, `client` is the stand-in for the whole.
+    """
+
+    __slots__ = ("__client", "__edits", "__target", "__weakref__")
     __target: Any
     __edits: Mapping[str, Edit]
+    __client: "Proxy | None"
 
-    def __init__(self, target: Any, edits: Mapping[str, Edit]) -> None:
+    def __init__(
+        self, target: Any, edits: Mapping[str, Edit], client: "Proxy | None" = None
+    ) -> None:
         object.__setattr__(self, "_Proxy__target", target)
         object.__setattr__(self, "_Proxy__edits", edits)
+        object.__setattr__(self, "_Proxy__client", client)
 
     def __getattr__(self, name: str) -> Any:
-        value, edits = getattr(self.__target, name), self.__edits
+        value, edits, client = getattr(self.__target, name), self.__edits, self.__client or self
         if name in edits:
             return _edited(value, edits[name])
         if name in _VIEWS:
-            return Proxy(value, edits)
+            return Proxy(value, edits, client)
+        if name in _HELPERS and "create" in edits:
+            return getattr(self.__class__(client), name)
         if name in _COPIES and callable(value):
             return wraps(value)(lambda *args, **kwargs: Proxy(value(*args, **kwargs), edits))
         if name == "chats" and "models.generate_content" in edits:
@@ -36,7 +47,7 @@ class Proxy:
             return type(value)(modules=self.models)
         prefix = f"{name}."
         below = {path[len(prefix) :]: e for path, e in edits.items() if path.startswith(prefix)}
-        return Proxy(value, below) if below else value
+        return Proxy(value, below, client) if below else value
 
     def __setattr__(self, name: str, value: Any) -> None:
         setattr(self.__target, name, value)
@@ -56,7 +67,7 @@ class Proxy:
         return f"<wrapped {self.__target!r}>"
 
     def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
-        return Proxy, (self.__target, self.__edits)
+        return Proxy, (self.__target, self.__edits, self.__client)
 
     def __enter__(self) -> "Proxy":
         return Proxy(self.__target.__enter__(), self.__edits)

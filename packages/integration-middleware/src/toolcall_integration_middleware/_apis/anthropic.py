@@ -21,11 +21,12 @@ class Anthropic(BlockApi):
     methods: ClassVar[Mapping[str, str]] = {
         **{
             f"messages.{method}": "messages"
-            for method in ("create", "stream", "parse", "count_tokens", "tool_runner", "thread")
+            for method in ("create", "stream", "parse", "count_tokens")
         },
         "messages.batches.create": "requests.*.params.messages",
     }
     continuations = ("thread.previous_message_id",)
+    resumptions = ("resumption.token",)
 
     def suspects(self, messages: list[Any]) -> Iterator[int]:
         for index, message in enumerate(messages):

@@ -19,10 +19,13 @@ IRREGULAR = (LookupError, TypeError, AttributeError)
 class Api(Shapes, ABC):
     """One provider's language: its histories, its client's methods, its tools and replies."""
 
-    # Client methods that send a history, and where in their keywords it stands.
+    # Client methods that send a history, and where in their keywords it stands: a dotted path in
+    # which `*` is each item of a list, or several such paths with spaces between them.
     methods: ClassVar[Mapping[str, str]]
     # Keywords by which a request says that the server holds the start of the conversation.
     continuations: ClassVar[tuple[str, ...]] = ()
+    # Keywords by which a request has the model go on with the reply that ends the history.
+    resumptions: ClassVar[tuple[str, ...]] = ()
     # Whether any later position will do for a result.
     allows_gaps = False
 

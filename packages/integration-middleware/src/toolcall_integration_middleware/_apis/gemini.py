@@ -28,7 +28,7 @@ class Gemini(BlockApi):
             "count_tokens",
             "compute_tokens",
         )
-    }
+    } | {"batches.create": "src.*.contents src.inlined_requests.*.contents"}
     continuations = ("config.cached_content", "config.cachedContent")
 
     def suspects(self, messages: list[Any]) -> Iterator[int]:

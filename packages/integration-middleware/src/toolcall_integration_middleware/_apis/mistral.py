@@ -25,7 +25,7 @@ class Mistral(OpenAIChat):
             "agents.complete",
             "agents.stream",
         )
-    }
+    } | {f"batch.jobs.create{suffix}": "requests.*.body.messages" for suffix in ("", "_async")}
 
     def result(self, call: Call, content: str, failed: bool) -> Any:
         result = super().result(call, content, failed)
