@@ -49,6 +49,18 @@ def test_that_holds_after_a_stop_and_in_a_closed_folder(executor, project, mode)
     assert not (project / ".vscode").exists()
 
 
+def test_a_sweep_acts_while_the_program_runs_and_not_afterwards(executor, project):
+    process = executor.start(Command(["sh", "-c", "mkdir .vscode; echo ready; sleep 300"]))
+    with process:
+        assert process.wait_for("ready")
+        assert [note.split()[0] for note in process.sweep()] == [".vscode"]
+        assert not (project / ".vscode").exists()
+        assert process.stop().notes == ()
+    (project / ".vscode").mkdir()
+    assert process.sweep() == ()
+    assert (project / ".vscode").exists()
+
+
 def test_many_new_paths_are_all_moved_and_briefly_reported(plain, project):
     notes = run(plain, "mkdir -p " + " ".join(f"{n}/.git" for n in range(30))).notes
     assert (len(notes), notes[-1]) == (11, "There were 20 more protected paths.")

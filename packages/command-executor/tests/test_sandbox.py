@@ -278,6 +278,29 @@ def test_a_toolchain_in_the_home_folder_works_and_opens_no_more(
     assert confined.run(sh(closed)).stdout == ""
 
 
+@pytest.mark.parametrize("prefix", ["work/.venv", "work"])
+def test_a_folder_on_path_opens_nothing_above_it_and_no_settings_beside_it(
+    confined, canary, monkeypatch, prefix
+):
+    folder = canary.home / prefix
+    closed = [canary.home / name for name in ("notes", "work/.env", "work/src/a", "work/a/bin/b")]
+    closed += [folder / name for name in ("etc/app.conf", "ssl/key.pem", "auth.json")]
+    for path in closed:
+        program(path, "private")
+    program(folder / "lib/helper", "echo works")
+    put_first_on_path(monkeypatch, program(folder / "bin/tool", f"{folder}/lib/helper").parent)
+    assert confined.run(sh(f"tool; cat {' '.join(map(str, closed))}")).stdout == "works\n"
+
+
+def test_the_programs_own_installation_and_conda_keep_their_settings(confined, canary, monkeypatch):
+    for name in ("php", "conda"):
+        settings = program(canary.home / name / "etc/settings", "echo works")
+        put_first_on_path(monkeypatch, program(canary.home / name / "bin" / name, settings).parent)
+    (canary.home / "conda/conda-meta").mkdir()
+    assert confined.run(Command(["php"])).stdout == "works\n"
+    assert confined.run(sh("conda")).stdout == "works\n"
+
+
 def test_a_program_in_the_project_cannot_name_its_way_to_a_file(confined, project, canary):
     (canary.outside / "secret").chmod(0o700)
     (project / "run").write_text(f"#!/bin/cat {canary.outside}/secret\n")

@@ -45,6 +45,15 @@ def test_a_cache_is_open_inside_the_closed_folder_of_all_caches():
     assert '"/u/caches/ours"' in after
 
 
+def test_a_project_and_its_read_paths_are_open_inside_a_closed_folder():
+    hidden = ["/brew/var/www/state", "/brew/var"]
+    lines = rules(root="/brew/var/www", read=["/brew/var/lib"], hidden=hidden)
+    after = lines[position(lines, "(deny file-read-data", '"/brew/var"') :]
+    assert position(after, "(allow", "file-read-data", '"/brew/var/lib"')
+    opened = position(after, "(allow", "file-write*", '"/brew/var/www"')
+    assert position(after, "(deny file-read-data", '"/brew/var/www/state"') > opened
+
+
 def test_a_path_stays_text():
     text = "\n".join(rules(root='/u/a\\")) (allow default) ; é'))
     assert '(subpath "/u/a\\\\\\")) (allow default) ; é"))' in text

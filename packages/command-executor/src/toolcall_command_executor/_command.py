@@ -35,6 +35,7 @@ class Command:
         home_files: Files for the private home folder, such as `{".npmrc": text}`.
         temp_links: Links for the private temporary folder, by name, to paths in the cache.
         read_paths: More host paths that this run may read. Never take them from a model.
+        hidden_paths: Host paths that stay closed even inside a folder that this run may read.
         read_only: The sandbox keeps the project read-only.
         secrets: More values to mask.
         variables: Names with values, such as a container's, of which the secret ones are masked.
@@ -58,6 +59,7 @@ class Command:
     home_files: Mapping[str, str] = attrs.field(factory=dict, kw_only=True, repr=False)
     temp_links: Mapping[str, StrPath] = attrs.field(factory=dict, kw_only=True)
     read_paths: Sequence[StrPath] = attrs.field(default=(), kw_only=True)
+    hidden_paths: Sequence[StrPath] = attrs.field(default=(), kw_only=True)
     read_only: bool = attrs.field(default=False, kw_only=True)
     secrets: Sequence[str] = attrs.field(default=(), kw_only=True, repr=False)
     variables: Mapping[str, str] = attrs.field(factory=dict, kw_only=True, repr=False)
@@ -67,7 +69,7 @@ class Command:
     )
 
     def __attrs_post_init__(self) -> None:
-        for name in ("argv", "read_paths", "secrets", "env_files"):
+        for name in ("argv", "read_paths", "hidden_paths", "secrets", "env_files"):
             if isinstance(getattr(self, name), str):
                 raise InvalidCommandError(f"{name} must be a list, not a string.")
         if not self.argv or not self.argv[0]:

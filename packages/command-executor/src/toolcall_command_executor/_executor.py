@@ -204,13 +204,14 @@ class Executor:
         access = None
         if confined:
             read = self._outside((*self.policy.read_paths, *command.read_paths))
+            hidden = map(os.path.realpath, self._outside(command.hidden_paths))
             access = Access(
                 root=self._path,
                 root_writable=not command.read_only,
                 read=[*system_paths(), *tools.paths, *read],
                 write=[*self._outside(self.policy.write_paths), *cache],
                 protected=[str(path) for path in guard.paths] if guard else [],
-                hidden=[path for path in self._private_paths() if path not in read],
+                hidden=[path for path in (*self._private_paths(), *hidden) if path not in read],
             )
         return Launch(
             argv=argv,

@@ -53,6 +53,7 @@ class Process:
         self._sandbox = sandbox
         self._current_redactor = redactor
         self._finish = finish
+        self._finishing = threading.Lock()
         self._captures = (
             Capture(command.max_output, command.compact, raw=command.raw_stdout),
             Capture(command.max_output, command.compact),
@@ -167,6 +168,12 @@ class Process:
         assert self._result
         return self._result
 
+    def sweep(self) -> tuple[str, ...]:
+        """Move new protected paths aside now, without waiting for the end. Return the notes."""
+        redactor = self._current_redactor()
+        with self._finishing:
+            return tuple(map(redactor.redact, self._finish()))
+
     def stop(self) -> Outcome:
         """End the program and all that it started, if it still runs, and return the outcome."""
         self._end("stopped")
@@ -197,7 +204,8 @@ class Process:
         try:
             with contextlib.ExitStack() as stack:
                 code = self._run(launch, spawn, stack)
-            notes = self._finish()
+            with self._finishing:
+                notes = self._finish()
             redactor = self._current_redactor()
             out, err = (capture.text(0, redactor, finished=True) for capture in self._captures)
             self._result = Outcome(
@@ -216,6 +224,7 @@ class Process:
         except BaseException as error:  # raised again in the caller's thread
             self._result = error
         finally:
+            self._finish = tuple  # what appears from now on is the user's
             _running.discard(self)
             self._over.set()
             self._started.set()

@@ -39,6 +39,9 @@ _BASE = """\
 (allow file-read* file-write-data file-ioctl
   (literal "/dev/null") (literal "/dev/zero") (literal "/dev/dtracehelper") (subpath "/dev/fd"))
 """
+# file-read-data is named because a rule for one operation outranks a wildcard.
+_READ = "file-read* file-read-data file-map-executable"
+_WRITE = f"{_READ} file-write* file-link network-bind network-inbound network-outbound"
 
 
 def spawn(launch: Launch, stdio: Sequence[int], stack: contextlib.ExitStack) -> Tree:
@@ -52,16 +55,13 @@ def _wrap(launch: Launch, scratch: str) -> list[str]:
 
 def profile(access: Access, scratch: str) -> str:
     """Return the profile's text. Of two rules that match, the later one wins."""
-    write = [os.path.realpath(path) for path in access.write]
     own = [scratch, access.root] if access.root_writable else [scratch]
-    rules = [_BASE]
-    for path in (*map(os.path.realpath, access.read), access.root):
-        rules.append(f"(allow file-read* file-map-executable (subpath {_quote(path)}))")
-    for path in (*write, *own):
-        rules.append(_open(path))
-    for path in access.hidden:
+    grants = [(path, _READ) for path in (*map(os.path.realpath, access.read), access.root)]
+    grants += ((path, _WRITE) for path in (*map(os.path.realpath, access.write), *own))
+    rules = [_BASE, *(_allow(*grant) for grant in grants)]
+    for path in sorted(access.hidden):  # a folder before what it holds
         rules.append(f"(deny file-read-data file-write* (subpath {_quote(path)}))")
-        rules += (_open(inner) for inner in write if inner.startswith(path + "/"))
+        rules += (_allow(inner, what) for inner, what in grants if inner.startswith(path + "/"))
     frozen = [*access.protected] if access.root_writable else [*access.protected, access.root]
     for path in frozen:
         rules.append(f"(deny file-write* file-link (subpath {_quote(path)}))")
@@ -71,10 +71,8 @@ def profile(access: Access, scratch: str) -> str:
     return "\n".join(rules)
 
 
-def _open(path: str) -> str:
-    # file-read-data is named because a rule for one operation outranks a wildcard.
-    files = "file-read* file-read-data file-write* file-link file-map-executable"
-    return f"(allow {files} network-bind network-inbound network-outbound (subpath {_quote(path)}))"
+def _allow(path: str, operations: str) -> str:
+    return f"(allow {operations} (subpath {_quote(path)}))"
 
 
 def _parents(path: str) -> list[str]:

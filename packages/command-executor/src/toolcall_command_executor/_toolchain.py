@@ -34,7 +34,8 @@ _MANAGERS = {
     "RBENV_ROOT": ".rbenv",
 }
 # What a program in PREFIX/bin finds beside it. The rest of PREFIX may be anything.
-_BESIDE_BIN = ("bin", "lib", "lib64", "libexec", "include", "share", "etc", "ssl", "pyvenv.cfg")
+_BESIDE_BIN = ("bin", "lib", "lib64", "libexec", "include", "share", "pyvenv.cfg")
+_SETTINGS = ("etc", "ssl")
 
 
 @attrs.define
@@ -80,7 +81,10 @@ def find_toolchain(program: str, env: Mapping[str, str], root: str) -> Toolchain
 
     for entry in entries:
         if not any(within(entry, folder) for folder in (*system, *found.paths)):
-            found.paths += _installation(entry, home)
+            # At home, a `bin` may be any project's, with its keys and settings beside it.
+            is_conda = os.path.isdir(os.path.join(os.path.dirname(entry), "conda-meta"))
+            at_home = within(os.path.realpath(entry), home)
+            found.paths += _installation(entry, home, settings=is_conda or not at_home)
     for file in _with_interpreter(program, env["PATH"], root):
         real = resolve(file)[0]
         found.paths.append(file)
@@ -90,7 +94,7 @@ def find_toolchain(program: str, env: Mapping[str, str], root: str) -> Toolchain
         if modules:
             found.paths.append(package + "/node_modules")
         elif os.path.basename(os.path.dirname(real)) == "bin":
-            found.paths += _installation(os.path.dirname(real), home)
+            found.paths += _installation(os.path.dirname(real), home, settings=True)
     found.paths += (env[name] for name in CERTIFICATE_VARIABLES if name in env)
     found.paths = [
         path
@@ -104,13 +108,14 @@ def find_toolchain(program: str, env: Mapping[str, str], root: str) -> Toolchain
     return found
 
 
-def _installation(folder: str, home: str) -> list[str]:
+def _installation(folder: str, home: str, *, settings: bool) -> list[str]:
     prefix, name = os.path.split(folder)
     if name != "bin" or os.path.realpath(prefix) == home:
         return [folder]
     if os.path.realpath(prefix) == f"{home}/.local":  # its `share` is every application's data
         return [folder, f"{prefix}/lib"]
-    return [os.path.join(prefix, name) for name in _BESIDE_BIN]
+    names = _BESIDE_BIN + _SETTINGS if settings else _BESIDE_BIN
+    return [os.path.join(prefix, name) for name in names]
 
 
 def _with_interpreter(program: str, path: str, root: str) -> Iterator[str]:
