@@ -108,6 +108,23 @@ def test_credentials_stay_behind_and_a_401_names_the_setting(npm, private):
     assert "notes" not in result
 
 
+def test_an_extension_file_never_runs_beside_credentials(npm, root, private):
+    code = "require('fs').writeFileSync(__dirname + '/ran', ''); exports.transformManifest = p => p"
+    project(root, {".npm-extension.cjs": code})
+    result = npm("install left", pass_credentials=True)
+    assert result["success"], result
+    assert ".npm-extension" in result["notes"][0]
+    assert not (root / "ran").exists()
+
+
+def test_a_script_cannot_read_the_global_npmrc_in_a_readable_folder(npm, root, home):
+    (home / "global-npmrc").write_text(f"//127.0.0.1/:_authToken={TOKEN}\n")
+    (home / "beside").write_text("seen\n")
+    project(root, scripts={"test": f"cat {home}/beside {home}/global-npmrc {home}/.npmrc > seen"})
+    npm("test", shared={"read_paths": [str(home)]})
+    assert (root / "seen").read_text() == "seen\n"
+
+
 @pytest.mark.parametrize("source", ["variable", "reference", "url"])
 def test_credentials_of_each_kind_pass_only_by_the_setting(
     npm, registry, home, monkeypatch, source

@@ -82,6 +82,34 @@ def test_npms_echo_of_the_script_is_not_what_is_waited_for(make_box, root):
     assert (root / "up").exists()
 
 
+def test_what_a_running_job_plants_is_moved_aside_at_each_call(make_box, root):
+    project(root, scripts={"dev": "mkdir .vscode; echo ready; sleep 300"})
+    box = make_box(job={})
+    started = job(box, "start", command="run dev", wait_for="ready")
+    assert started["running"]
+    assert [note.split()[0] for note in started["notes"]] == [".vscode"]
+    for call in ({"action": "list"}, {"action": "read", "job_id": 1}):
+        (root / ".envrc").touch()
+        assert [note.split()[0] for note in box.call("npm_job", call)["notes"]] == [".envrc"]
+        assert "notes" not in box.call("npm_job", call)
+
+    (root / ".envrc").touch()
+    with pytest.raises(InvalidToolCallError):
+        job(box, "read", job_id=7)
+    assert not (root / ".envrc").exists()
+    assert len(job(box, "stop", job_id=1)["notes"]) == 1
+
+
+def test_protected_paths_from_before_and_after_a_job_stay(make_box, root):
+    (root / ".vscode").mkdir()
+    box = make_box(job={})
+    job(box, "start", command="run idle")
+    assert "notes" not in job(box, "stop", job_id=1)
+    (root / ".envrc").touch()
+    assert "notes" not in job(box, "read", job_id=1)
+    assert {".vscode", ".envrc"} <= {path.name for path in root.iterdir()}
+
+
 def test_a_job_outlasts_the_wait_and_the_timeout(make_box):
     box = make_box(job={}, default_timeout=1)
     result = job(box, "start", command="run idle", wait_for="never", wait_seconds=2)

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from testing.npm import project
-from toolcall_npm_tool._output import compact
+from toolcall_npm_tool._output import compact, compact_job
 
 real = pytest.mark.needs("npm")
 
@@ -26,7 +26,7 @@ def test_deprecations_are_folded_and_funding_goes(npm, root, registry):
 @real
 def test_a_usage_error_loses_only_the_manual(npm):
     error = npm("ci")["stderr"]
-    assert "can only install with an existing package-lock.json" in error
+    assert "can only install with an existing" in error
     assert "--install-strategy" not in error
     assert "complete log" not in error
     assert "--install-strategy" in npm("ci --help")["stdout"]
@@ -56,11 +56,30 @@ def test_a_hook_installer_that_insists_gets_a_way_round(npm, root, registry):
     registry.publish("native", scripts={"install": "touch built"})
     (root / ".git/hooks").mkdir(parents=True)
     prepare = "node -e \"fs.writeFileSync('.git/hooks/pre-commit', '')\""
-    project(root, scripts={"prepare": prepare}, dependencies={"native": "*"})
+    fields = {"dependencies": {"native": "*"}, "allowScripts": {"native": True}}
+    project(root, scripts={"prepare": prepare}, **fields)
     assert "--ignore-scripts" in npm("install")["notes"][0]
     assert npm("ci --ignore-scripts")["success"]
     assert npm("rebuild")["success"]
     assert (root / "node_modules/native/built").exists()
+
+
+@real
+def test_lefthook_gets_an_empty_configuration_for_an_install_only(npm, root):
+    show = 'test -z "$LEFTHOOK_CONFIG" || { cat "$LEFTHOOK_CONFIG"; echo "sync hooks: no hooks"; }'
+    project(root, scripts={"prepare": show})
+    result = npm("install")
+    assert "\n{}\n" in f"\n{result['stdout']}"
+    assert "Git hooks were left alone" in result["notes"][0]
+    assert npm("run -s prepare")["stdout"] == ""
+
+
+def test_a_job_loses_the_echo_of_its_script_in_either_form():
+    for echo in (
+        "\n> a@1.0.0 dev\n> vite\n\n",
+        "npm notice run a@1.0.0 dev\nnpm notice run vite\n",
+    ):
+        assert compact_job(f"{echo}ready\n") == "ready\n"
 
 
 def test_the_update_notice_goes_and_other_notices_stay():

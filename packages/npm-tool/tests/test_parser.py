@@ -157,6 +157,11 @@ def test_calls_are_classified(commands, read_only, runs_no_code):
         assert (call.read_only, call.runs_no_code) == (read_only, runs_no_code), command
 
 
+def test_a_git_or_url_dependency_can_be_allowed_for_one_command():
+    call = parse("install a --allow-git root --allow-remote=all", safe_mode=True)
+    assert call.argv == ("install", "--allow-git=root", "--allow-remote=all", "--", "a")
+
+
 def ask_npm(script, data):
     """Run a function of (require, data) against the installed npm's own modules."""
     cli = Path(shutil.which("npm")).resolve()
@@ -184,8 +189,13 @@ def test_every_alias_and_abbreviation_means_what_it_means_to_npm():
     )
     assert len(meanings) > 500
     for typed, meant in meanings:
-        # A newer or older npm may differ on whether an abbreviation is ambiguous.
-        if meant and (ours := _resolve(typed)):
+        # A newer or older npm may differ on whether an abbreviation is ambiguous, or on whether
+        # a command that safe mode refuses still exists.
+        if (
+            meant
+            and (ours := _resolve(typed))
+            and not (ours == typed and ours in vocabulary.OTHERS)
+        ):
             assert ours == vocabulary.ALIASES.get(meant, meant), typed
     assert sum(bool(_resolve(typed)) for typed, meant in meanings if meant) > 300
 

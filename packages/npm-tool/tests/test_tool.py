@@ -104,6 +104,7 @@ def test_a_project_from_nothing(npm, root):
 def test_an_install_script_runs(npm, root):
     scripts = {"postinstall": "echo built > built.txt"}
     (root / "native.tgz").write_bytes(tarball(name="native", version="1.0.0", scripts=scripts))
+    project(root, allowScripts={"file:native.tgz": True})  # npm 12 runs no other
     assert npm("install ./native.tgz")["success"]
     assert (root / "node_modules/native/built.txt").read_text() == "built\n"
 
@@ -259,6 +260,15 @@ def test_where_no_sandbox_works_only_reports_run(npm, root, home, no_sandbox):
     (root / ".npmrc").symlink_to(home / ".npmrc")
     with pytest.raises(ToolConfigurationError, match="confine"):
         npm("ls", shared=no_sandbox)
+
+
+def test_an_extension_file_never_runs_without_a_sandbox(npm, root, no_sandbox):
+    code = "require('fs').writeFileSync(__dirname + '/ran', ''); exports.transformManifest = p => p"
+    project(root, {".npm-extension.cjs": code, ".npmrc": "ignore-extension=false"})
+    assert ".npm-extension" in npm("ls --ignore-scripts=false", shared=no_sandbox)["notes"][0]
+    assert not (root / "ran").exists()
+    assert npm("config get ignore-extension", shared=no_sandbox)["stdout"] == "true\n"
+    assert npm("config get ignore-extension")["stdout"] == "false\n"
 
 
 def test_npm_path(npm, root, tmp_path):

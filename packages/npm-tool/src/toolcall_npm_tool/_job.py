@@ -82,29 +82,46 @@ class _Jobs:
         self._ids = itertools.count(1)
         self._lock = threading.Lock()
         self._closed = False
+        self._unreported: list[str] = []
 
     def run(self, args: NpmJobArguments, context: Context) -> dict[str, Any]:
         with tool_errors():
+            # First, or a new job would take an older one's plant for the user's own.
+            self._sweep()
             if args.action == "list":
-                return {"jobs": [job.status() for job in self._all()]}
-            job = self._start(args, context) if args.action == "start" else self._find(args.job_id)
-            waited = {}
-            if args.action == "stop":
+                result = {"jobs": [job.status() for job in self._all()]}
+                notes: list[str] = []
+            else:
+                result, notes = self._act(args, context)
+        with self._lock:
+            notes, self._unreported = [*self._unreported, *notes], []
+        return result | ({"notes": [*dict.fromkeys(notes)]} if notes else {})
+
+    def _act(self, args: NpmJobArguments, context: Context) -> tuple[dict[str, Any], list[str]]:
+        job = self._start(args, context) if args.action == "start" else self._find(args.job_id)
+        waited = {}
+        if args.action == "stop":
+            job.process.stop()
+        elif args.wait_for:
+            waited["matched"] = job.process.wait_for(
+                args.wait_for, timeout=args.wait_seconds, cancelled=context.cancelled
+            )
+            self._sweep()
+        if args.action != "stop" and context.cancelled():
+            # Nobody will see this answer: keep the output unread, and leave no unknown job.
+            if args.action == "start":
                 job.process.stop()
-            elif args.wait_for:
-                waited["matched"] = job.process.wait_for(
-                    args.wait_for, timeout=args.wait_seconds, cancelled=context.cancelled
-                )
-            if args.action != "stop" and context.cancelled():
-                # Nobody will see this answer: keep the output unread, and leave no unknown job.
-                if args.action == "start":
-                    job.process.stop()
-                raise ToolExecutionError("The call was cancelled.")
-            # The status comes first, so that a job shown as ended has no output still to come.
-            result = job.status() | waited | self._npm.streams(job.process.read())
-            if not result["running"] and (notes := self._npm.notes(job.plan, job.process.wait())):
-                result["notes"] = notes
-            return result
+            raise ToolExecutionError("The call was cancelled.")
+        # The status comes first, so that a job shown as ended has no output still to come.
+        result = job.status() | waited | self._npm.streams(job.process.read())
+        return result, [] if result["running"] else self._npm.notes(job.plan, job.process.wait())
+
+    def _sweep(self) -> None:
+        """Move aside what running jobs have planted. The notes outlast a call that fails."""
+        with self._lock:
+            for job in self._jobs.values():
+                if job.process.running:
+                    self._unreported += job.process.sweep()
 
     def close(self) -> None:
         with self._lock:

@@ -21,6 +21,7 @@ from toolcall_command_executor import (
     Redactor,
     SandboxPolicy,
     SandboxUnavailableError,
+    diagnose,
     find_program,
 )
 from toolcall_safe_path import PathPolicy, Root
@@ -36,13 +37,23 @@ from . import _npmrc, _output
 from ._parser import Invocation, parse
 from ._prefix import pinned_prefix, projects_around
 from ._settings import NpmSettings
+from ._vocabulary import INSTALLS
 
 # Variables, so that an npm which a script starts is quiet too.
 _QUIET = {"fund": "false", "update-notifier": "false", "progress": "false", "color": "false"}
 # Git's hooks and settings are read-only, so their installers are told not to try.
 _NO_HOOKS = {"HUSKY": "0", "SKIP_INSTALL_SIMPLE_GIT_HOOKS": "1"}
+# lefthook has no such switch, but an empty configuration leaves it nothing to install.
+_NO_LEFTHOOK = {"LEFTHOOK_CONFIG": "~/lefthook.yml"}
 # Whoever sets these chooses who can read a request, and so its credentials.
 _ROUTE = {"proxy": "null", "https-proxy": "null", "strict-ssl": "true"}
+# npm 12 runs a project's .npm-extension file inside its own process, even for `ls`. As a variable
+# this outranks the project's .npmrc, and an older npm accepts it.
+_NO_EXTENSION = {"ignore-extension": "true"}
+_EXTENSION_SKIPPED = (
+    "The project's .npm-extension file was not run: npm would run it beside the user's "
+    "credentials (pass_credentials), or outside a sandbox."
+)
 _PROJECT_FILES = ("package.json", "package-lock.json", "npm-shrinkwrap.json", ".npmrc")
 
 
@@ -63,6 +74,7 @@ class Plan:
     shown: str
     folder: str
     credentials_held: bool
+    notes: tuple[str, ...]
 
 
 class Npm:
@@ -89,7 +101,8 @@ class Npm:
         for path in call.folders:
             self._inside(os.path.join(projects[0] if projects else folder, path), f'"{path:.200}"')
         harmless = call.runs_no_code and not self._links_out(projects)
-        command, credentials_held = self._configured(call.uses_registry)
+        no_sandbox = harmless and not diagnose(self.executor.policy, root)[0]
+        command, credentials_held = self._configured(call, no_sandbox=no_sandbox)
         command = attrs.evolve(
             command,
             cwd=folder.relative_to(root),
@@ -115,7 +128,11 @@ class Npm:
         else:
             redactor = Redactor(paths=(root, self._root.given))
             shown, where = redactor.redact(shlex.join(["npm", *call.words])), str(command.cwd)
-        return Plan(command, shown, where, credentials_held)
+        skipped = _npmrc.as_variables(_NO_EXTENSION).items() <= command.env.items() and any(
+            any(project.glob(".npm-extension.[cm]js")) for project in projects
+        )
+        notes = (_EXTENSION_SKIPPED,) if skipped else ()
+        return Plan(command, shown, where, credentials_held, notes)
 
     def streams(self, output: Output) -> dict[str, Any]:
         """Return the `stdout` and `stderr` of a result."""
@@ -127,6 +144,7 @@ class Npm:
 
     def notes(self, plan: Plan, outcome: Outcome) -> list[str]:
         return [
+            *plan.notes,
             *outcome.notes,
             *_output.notes(
                 f"{outcome.stdout}\n{outcome.stderr}",
@@ -135,7 +153,7 @@ class Npm:
             ),
         ]
 
-    def _configured(self, uses_registry: bool) -> tuple[Command, bool]:
+    def _configured(self, call: Invocation, *, no_sandbox: bool) -> tuple[Command, bool]:
         """Return npm with its settings but no subcommand, and whether the user has credentials."""
         root, settings = self._root.path, self.settings
         program = find_program(settings.npm_path, root)
@@ -154,25 +172,32 @@ class Npm:
             "location": "user",
             "git": "git",
         }
-        credentials = user.credentials if settings.pass_credentials and uses_registry else {}
+        credentials = user.credentials if settings.pass_credentials and call.uses_registry else {}
         variables = user.variables | _QUIET
         if credentials:
             # A pipe can be read once. npm does so before it starts any install script.
             pinned["globalconfig"] = "/dev/stdin"
             variables |= {key: user.get(key, default) for key, default in _ROUTE.items()}
+        if credentials or no_sandbox:
+            variables |= _NO_EXTENSION
         # npm stores the first globalconfig that it meets as a mere default. The second one counts.
         variables["globalconfig"] = pinned["globalconfig"]
 
+        # Not where a test follows, which may use `lefthook run`.
+        installs = call.name in INSTALLS and not call.name.endswith("test")
+
         command = Command(
             [program, *(f"--{key}={value}" for key, value in pinned.items())],
-            env=_npmrc.as_variables(variables) | _NO_HOOKS,
+            env=_npmrc.as_variables(variables) | _NO_HOOKS | (_NO_LEFTHOOK if installs else {}),
             max_output=settings.max_output_length,
             stdin=_npmrc.as_file(credentials),
-            home_files={".npmrc": _npmrc.as_file(user.files)},
+            home_files={".npmrc": _npmrc.as_file(user.files), "lefthook.yml": "{}\n"},
             # Node keeps npm's compiled code there, which saves a tenth of a short call. Scripts
             # can write to it, so an npm that holds credentials starts without.
             temp_links={} if credentials else {"node-compile-cache": cache},
             read_paths=_npmrc.paths_in(user.files | user.variables | credentials),
+            # The global one lies in Node's installation, which is readable.
+            hidden_paths=user.sources,
             secrets=user.secrets,
         )
         return command, bool(user.credentials)

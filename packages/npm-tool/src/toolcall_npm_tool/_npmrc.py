@@ -24,13 +24,13 @@ Value = str | list[str]
 _CARRIED = names("""
     allow-directory allow-file allow-git allow-remote allow-scripts audit audit-level before
     bin-links ca cafile cpu engine-strict fetch-retries fetch-retry-factor fetch-retry-maxtimeout
-    fetch-retry-mintimeout fetch-timeout format-package-lock https-proxy ignore-scripts include
-    init-author-email init-author-name init-author-url init-license init-private init-type
-    init-version install-links install-strategy legacy-peer-deps libc local-address
-    lockfile-version maxsockets min-release-age min-release-age-exclude noproxy offline omit
-    omit-lockfile-registry-resolved os package-lock prefer-dedupe prefer-offline prefer-online
-    proxy registry replace-registry-host save save-exact save-prefix scope strict-allow-scripts
-    strict-peer-deps strict-ssl tag
+    fetch-retry-mintimeout fetch-timeout format-package-lock https-proxy ignore-extension
+    ignore-scripts include init-author-email init-author-name init-author-url init-license
+    init-private init-type init-version install-links install-strategy legacy-peer-deps libc
+    local-address lockfile-version maxsockets min-release-age min-release-age-exclude noproxy
+    offline omit omit-lockfile-registry-resolved os package-lock prefer-dedupe prefer-offline
+    prefer-online proxy registry replace-registry-host save save-exact save-prefix scope
+    strict-allow-scripts strict-peer-deps strict-ssl tag
     disturl nodedir python
 """)
 # Scoped registries, and the mirrors from which install scripts download their binaries.
@@ -50,12 +50,14 @@ class UserConfig:
         variables: From `npm_config_*` variables. These outrank the project.
         credentials: From either, each tied to its registry's address.
         secrets: Values to mask.
+        sources: The user's and the global npmrc, which may hold credentials.
     """
 
     files: dict[str, Value]
     variables: dict[str, Value]
     credentials: dict[str, Value] = attrs.field(repr=False)
     secrets: list[str] = attrs.field(repr=False)
+    sources: list[Path]
 
     def get(self, key: str, default: str) -> str:
         value = self.variables.get(key) or self.files.get(key) or default
@@ -74,11 +76,12 @@ def load(npm: str, node: str | None) -> UserConfig:
             variables[key] = _expand(text, secrets)
 
     builtin = _read(Path(npm).resolve().parent.parent / "npmrc", secrets)
-    user = _read(_path((builtin | variables).get("userconfig", "~/.npmrc")), secrets)
+    user_file = _path((builtin | variables).get("userconfig", "~/.npmrc"))
+    user = _read(user_file, secrets)
     places = builtin | user | variables
     prefix = os.environ.get("PREFIX") or str(Path(node or npm).resolve().parent.parent)
-    default = f"{places.get('prefix', prefix)}/etc/npmrc"
-    files = builtin | _read(_path(places.get("globalconfig", default)), secrets) | user
+    global_file = _path(places.get("globalconfig", f"{places.get('prefix', prefix)}/etc/npmrc"))
+    files = builtin | _read(global_file, secrets) | user
 
     credentials: dict[str, Value] = {}
     files, variables = _sift(files, credentials), _sift(variables, credentials)
@@ -86,7 +89,9 @@ def load(npm: str, node: str | None) -> UserConfig:
         if key.endswith((":_auth", ":_authToken", ":_password")) and isinstance(value, str):
             secrets.append(value)
     # Very short values are stand-ins, and masking them would shred the output.
-    return UserConfig(files, variables, credentials, [s for s in secrets if len(s) >= 8])
+    secrets = [secret for secret in secrets if len(secret) >= 8]
+    sources = [*filter(os.path.isfile, (user_file, global_file))]
+    return UserConfig(files, variables, credentials, secrets, sources)
 
 
 def paths_in(settings: Mapping[str, Value]) -> list[str]:

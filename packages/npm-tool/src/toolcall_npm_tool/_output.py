@@ -33,7 +33,8 @@ _DEPRECATED = re.compile(rf"^{_WARN} deprecated @?[^\s@]++@[^\s:]++: .*\n?", re.
 _ENGINE = re.compile(
     rf"^({_WARN} EBADENGINE) Unsupported engine \{{\n((?:\1  .*\n){{1,20}}+)\1 \}}$", re.MULTILINE
 )
-_BANNER = re.compile(r"^\n> (?:\S++ )?\S++\n(?:> .*\n)++\n", re.MULTILINE)
+# The second form is npm 12's.
+_BANNER = re.compile(r"^\n> (?:\S++ )?\S++\n(?:> .*\n)++\n|^npm notice run .*\n", re.MULTILINE)
 _UNAUTHORIZED = re.compile(
     rf'^{_ERROR} code (?:E401|E403|ENEEDAUTH)$|^{_WARN} audit 40[13] |"code": "E40[13]"',
     re.MULTILINE,
@@ -42,6 +43,7 @@ _UNAUTHORIZED = re.compile(
 _SCOPED_NOT_FOUND = re.compile(rf"^{_ERROR} 404 Not Found - GET \S*/@", re.MULTILINE)
 _HOOKS_SKIPPED = re.compile(
     r"HUSKY=0 skip install|HUSKY env variable is set to 0|SKIP_INSTALL_SIMPLE_GIT_HOOKS is set"
+    r"|sync hooks: (?:no hooks|\N{BALLOT X})"
 )
 _HOOKS_REFUSED = re.compile(
     r"\.git/hooks/.{0,100}(?:read-only file system|operation not permitted)"
@@ -69,10 +71,10 @@ def compact_job(text: str) -> str:
 def notes(text: str, *, credentials_passed: bool, credentials_held: bool) -> Iterator[str]:
     """Explain what the output shows of this tool's own restrictions."""
     hooks = "Git hooks were left alone: they run on the host, so a person has to install them."
-    if _HOOKS_SKIPPED.search(text):
-        yield hooks
-    elif _HOOKS_REFUSED.search(text):
+    if _HOOKS_REFUSED.search(text):
         yield f'{hooks} If an install failed for that, add --ignore-scripts, then send "rebuild".'
+    elif _HOOKS_SKIPPED.search(text):
+        yield hooks
     if _UNAUTHORIZED.search(text) or (credentials_held and _SCOPED_NOT_FOUND.search(text)):
         variables = "A variable that the project's .npmrc names must be listed in pass_env."
         if credentials_passed:

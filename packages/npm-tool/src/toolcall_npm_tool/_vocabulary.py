@@ -22,8 +22,8 @@ ALLOWED = (
 # Known only so that an abbreviation means here what it means to npm.
 OTHERS = names("""
     access adduser bugs completion deprecate diff dist-tag docs doctor edit exec explore help
-    help-search link login logout org owner profile publish repo set shrinkwrap stage star stars
-    team token trust undeprecate unpublish unstar whoami
+    help-search link login logout org owner patch profile publish repo set shrinkwrap stage star
+    stars team token trust undeprecate unpublish unstar whoami
 """)
 USES_REGISTRY = INSTALLS | names("audit outdated view search query ping pack")
 
@@ -72,10 +72,11 @@ SWITCHES = names("""
     version versions workspaces workspaces-update yes
 """)
 OPTIONS = names("""
-    audit-level before cpu depth expect-result-count fetch-retries fetch-timeout include
-    init-author-email init-author-name init-author-url init-license init-type init-version
-    install-strategy libc lockfile-version loglevel min-release-age omit only os pack-destination
-    preid save-prefix sbom-format sbom-type scope searchlimit tag workspace
+    allow-directory allow-file allow-git allow-remote audit-level before cpu depth
+    expect-result-count fetch-retries fetch-timeout include init-author-email init-author-name
+    init-author-url init-license init-type init-version install-strategy libc lockfile-version
+    loglevel min-release-age omit only os pack-destination preid save-prefix sbom-format sbom-type
+    scope searchlimit tag workspace
 """)
 # Includes those of refused flags, so that a refusal can say what was meant.
 SHORTHANDS = {
