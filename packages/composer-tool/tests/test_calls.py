@@ -95,6 +95,20 @@ def test_an_answer_with_the_exit_code_of_composer_2_7(tmp_path, operation, stder
 
 
 @pytest.mark.parametrize(
+    ("stdout", "status"),
+    [
+        ("acme/shop dev-main requires php (^8.3)", "SUCCESS"),
+        ("__root__ - requires (for development) php (^8.3)", "SUCCESS"),
+        ("A plugin says hello", "FAILURE"),
+    ],
+)
+def test_what_prohibits_a_platform_package_is_an_answer_without_the_hint(tmp_path, stdout, status):
+    call = {"operation": "prohibits", "package": "php", "constraint": "8.1"}
+    box = printing(tmp_path, f"print({stdout!r}); exit(1)")
+    assert box.call("composer", call)["status"] == status
+
+
+@pytest.mark.parametrize(
     ("call", "message"),
     [
         ({}, 'Composer tool call is missing required parameter "operation".'),

@@ -51,6 +51,15 @@ def test_update_takes_names_wildcards_and_dependencies(stocked):
     assert stocked.installed()["acme/unit"] == "1.1.0"
 
 
+def test_each_change_is_listed_once(stocked):
+    stocked.publish("acme/unit", "1.1.0")
+    stocked.edit(require={})
+    stderr = stocked.ok("update")["stderr"]
+    assert stderr.count("Upgrading acme/unit (1.0.0 => 1.1.0)") == 1
+    assert stderr.count("Removing acme/http") == 1
+    assert "Updating dependencies" not in stderr
+
+
 def test_require_takes_ranges_platform_packages_and_no_constraint(shop):
     wanted = {"acme/log": ">=1.0 <1.1 || ^3", "php": ">=7.2", "ext-json": "*"}
     shop.ok("require", package_constraints=wanted)
@@ -65,6 +74,8 @@ def test_a_version_conflict_is_a_failure_that_explains_itself(stocked):
     stderr = stocked.fails("require", package_constraints={"acme/log": "^2.0"})
     assert "acme/http 1.0.0 requires acme/log ^1.0" in stderr
     assert "vendor/" not in stderr
+    assert "has been updated" not in stderr
+    assert "Installation failed, reverting" in stderr
     assert '"with_all_dependencies"' in stderr
     assert stocked.files() == before
 

@@ -236,6 +236,20 @@ def test_the_users_repositories_lose_their_credentials(shop, users_home):
     assert seen["repositories"] == {"firm": {"type": "composer", "url": "https://127.0.0.1"}}
 
 
+def test_the_users_policy_and_public_keys_carry_over(shop, users_home):
+    def policy(url):
+        return {"abandoned": {"block": True}, "firm": {"sources": [{"type": "url", "url": url}]}}
+
+    config = {"config": {"policy": policy("https://ann:in-the-url@127.0.0.1")}}
+    (users_home / "config.json").write_text(json.dumps(config))
+    for name in ("keys.dev.pub", "keys.tags.pub"):
+        (users_home / name).write_text(f"{name}\n")
+    copy = 'cp "$COMPOSER_HOME/config.json" seen.json; cat "$COMPOSER_HOME"/keys.*'
+    assert script(shop, copy)["stdout"] == "keys.dev.pub\nkeys.tags.pub\n"
+    seen = json.loads((shop.path / "seen.json").read_text())
+    assert seen["config"]["policy"] == policy("https://127.0.0.1")
+
+
 def test_a_broken_global_configuration_stops_the_call(shop, users_home):
     (users_home / "config.json").write_text("{")
     with pytest.raises(ToolExecutionError, match=r"config\.json is not JSON"):

@@ -173,8 +173,8 @@ class _Call:
         self._stderr += _output.drop_untrue(
             outcome.stderr, dry_run=operation.is_dry_run, removed=removed
         )
-        answered = outcome.ending == "exited" and (operation.answer or "\0") in outcome.stderr
-        ok = outcome.ok or (answered and outcome.exit_code == 1)
+        answered = operation.is_answered(f"{outcome.stdout}\n{outcome.stderr}")
+        ok = outcome.ok or (answered and (outcome.ending, outcome.exit_code) == ("exited", 1))
         if ending := _output.ending(outcome.ending, settings):
             self._notes.append(ending)
         if not ok:

@@ -1,5 +1,6 @@
 """The private COMPOSER_HOME of one run, and what it takes over from the user's own."""
 
+import contextlib
 import json
 import os
 import re
@@ -36,6 +37,7 @@ _CARRIED = [
     "gitlab-domains",
     "gitlab-protocol",
     "platform",
+    "policy",
     "preferred-install",
     "secure-http",
     "sort-packages",
@@ -54,6 +56,8 @@ class Home:
         trusted = settings.pass_credentials
         carried = [*_CARRIED, *_CREDENTIALS] if trusted else _CARRIED
         config = {key: value for key, value in section(theirs, "config").items() if key in carried}
+        if "policy" in config and not trusted:  # it can name lists to download
+            config["policy"] = _anonymous(config["policy"])
         # Our own time limits take the place of Composer's five minutes for each script.
         config |= {"use-parent-dir": False, "process-timeout": 0}
         if settings.allow_plugins and settings.config_patch_mode != "SKIP":
@@ -67,6 +71,10 @@ class Home:
             ours["repositories"] = repositories if trusted else _anonymous(repositories)
 
         self.files = {f"{FOLDER}/config.json": json.dumps(ours)}
+        # Without these public keys, `diagnose` fails for a Composer that is a phar.
+        for name in ("keys.dev.pub", "keys.tags.pub"):
+            with contextlib.suppress(OSError):
+                self.files[f"{FOLDER}/{name}"] = (folder / name).read_text("utf-8", "replace")
         self.read_paths = [
             path
             for key in ("cafile", "capath")

@@ -50,7 +50,7 @@ class Operation:
     effect: ClassVar[Literal["reads", "changes", "runs", "cache"]] = "reads"
     """"changes" may rewrite composer.json and composer.lock; "runs" may write other files."""
     answer: ClassVar[str | None] = None
-    """Shows that a question was answered. Since 2.7 the exit code is 1 for some answers."""
+    """A pattern that shows an answer. Since 2.7 the exit code is 1 for some answers."""
 
     def __attrs_post_init__(self) -> None:
         if problems := [*self.problems()]:
@@ -63,6 +63,9 @@ class Operation:
     @property
     def read_only(self) -> bool:
         return self.effect == "reads" or self.is_dry_run
+
+    def is_answered(self, output: str) -> bool:
+        return bool(self.answer and re.search(self.answer, output, re.MULTILINE))
 
     def problems(self) -> Iterable[str]:
         return ()
@@ -216,7 +219,8 @@ class Depends(Operation):
 @attrs.frozen
 class Prohibits(Operation):
     name = "prohibits"
-    answer = "Not finding what you were looking for?"
+    # The closing hint is left out for a platform package, so a row of the table counts too.
+    answer = r"Not finding what you were|^(?:\S+/\S+|__root__) +\S+ +(?:requires|conflicts) "
 
     package: Annotated[str, _NAME]
     constraint: Annotated[str | None, "the wanted version; default: the newest"] = None

@@ -27,16 +27,18 @@ _USAGE = re.compile(
 _NOISE = re.compile(
     r"^(?:  - Downloading \S+ \(.*\)|\d+ packages? you are using (?:is|are) looking for funding\."
     r"|Use the `composer fund` command.*|Loading composer repositories with package information"
+    r"|Running composer update \S.*"
+    r"|Updating dependencies(?=\n(?:Lock file|Nothing to modify|Your requirements))"
+    r"|Generating .*autoload files.*(?=\nGenerated )"
     r"|Composer is operating significantly slower than normal .*"
     r"|Composer could not detect the root package .*|\d+ package suggestions? w.* added.*)\n",
     re.MULTILINE,
 )
-_WROTE = re.compile(
-    r"^(?:.*composer\.json has been (?:updated|created)|\w+ failed, (?:reverting|deleting) .*)\n",
-    re.MULTILINE,
+_WROTE = re.compile(r"^.*composer\.json has been (?:updated|created)\n", re.MULTILINE)
+_REVERTED = re.compile(r"^\w+ failed, (?:reverting|deleting) .*\n", re.MULTILINE)
+_STEP = re.compile(
+    r"^  - (?:Locking|Installing|Upgrading|Downgrading|Removing) (\S+ \(.*?\)).*\n", re.MULTILINE
 )
-_LOCKING = re.compile(r"^  - Locking (\S+ \(.*?\))\n", re.MULTILINE)
-_INSTALLING = re.compile(r"^  - Installing (\S+ \(.*?\))", re.MULTILINE)
 _PLUGIN = re.compile(r"([\w.-]{1,200}/[\w.-]{1,200}) contains a Composer plugin which is blocked")
 _PLUGIN_ADVICE = re.compile(r'^You can run "composer config --no-plugins allow-plugins.*\n', re.M)
 _AUTHENTICATION = re.compile(
@@ -51,17 +53,27 @@ def tidy(text: str, columns: int, redact: Callable[[str], str]) -> str:
         keep_origin = "terminated with an exception" in text or not _USAGE.search(text)
         text = _BOX.sub(lambda box: _unbox(box, columns, keep_origin), _USAGE.sub("", text))
         text = redact(text)  # a secret that the box had cut in two is whole again
-    installed = set(_INSTALLING.findall(text))
-    text = _LOCKING.sub(lambda line: "" if line[1] in installed else line[0], text)
+    text = _once(text)
     return _PLUGIN_ADVICE.sub("", _NOISE.sub("", text)).replace(": Extracting archive\n", "\n")
 
 
+def _once(text: str) -> str:
+    """Composer lists each change for the lock file, and again for vendor/."""
+    locking, heading, installing = text.partition("Package operations:")
+    before, lock_heading, planned = locking.partition("Lock file operations:")
+    done = set(_STEP.findall(installing))
+    planned = _STEP.sub(lambda line: "" if line[1] in done else line[0], planned)
+    return before + lock_heading + planned + heading + installing
+
+
 def drop_untrue(text: str, *, dry_run: bool, removed: Iterable[str]) -> str:
-    """Drop a dry run's claims to have written, and warnings about what an earlier step removed."""
+    """Drop claims of a write that does not last, and warnings about an earlier step's removal."""
     for name in removed:
         warning = f"{name.lower()} is not required in your composer.json and has not been removed\n"
         text = text.replace(warning, "")
-    return _WROTE.sub("", text) if dry_run else text
+    if dry_run or _REVERTED.search(text):
+        text = _WROTE.sub("", text)
+    return _REVERTED.sub("", text) if dry_run else text
 
 
 def _unbox(box: re.Match[str], columns: int, keep_origin: bool) -> str:
