@@ -10,14 +10,10 @@ import pytest
 
 from testing.npm import manifest, project, tarball
 from testing.readme import assert_documented, blocks, run_examples
-from toolcall_npm_tool import (
-    NpmArguments,
-    NpmJobArguments,
-    NpmJobSettings,
-    NpmSettings,
-    npm_job,
-    npm_tool,
-)
+from toolcall_npm_tool import npm_job, npm_tool
+from toolcall_npm_tool._job import NpmJobArguments
+from toolcall_npm_tool._settings import NpmJobSettings, NpmSettings
+from toolcall_npm_tool._tool import NpmArguments
 from toolcall_spi import (
     Context,
     InvalidToolCallError,
