@@ -65,7 +65,8 @@ def faults(session):
     """Run the kill, soak and fuzz tests at full length."""
     session.install(*EDITABLE, *group("test"))
     rounds = {"TOOLCALL_FAULT_ROUNDS": "200"}
-    session.run("pytest", "-m", "faults", "--timeout=1800", *session.posargs, env=rounds)
+    chosen = ["-m", "faults or hypothesis", "--timeout=1800"]
+    session.run("pytest", *chosen, *session.posargs, env=rounds)
 
 
 @nox.session

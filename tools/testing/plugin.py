@@ -7,9 +7,6 @@ import uuid
 import hypothesis
 import pytest
 
-hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
-hypothesis.settings.load_profile("seeded")
-
 
 def missing(reason):
     """Skip the test, or fail it on a machine that is meant to have everything."""
@@ -24,6 +21,10 @@ def fault_rounds(quick):
 
 
 def pytest_configure(config):
+    hypothesis.settings.register_profile(
+        "seeded", derandomize=True, deadline=None, database=None, max_examples=fault_rounds(10) * 10
+    )
+    hypothesis.settings.load_profile("seeded")
     config.addinivalue_line("markers", "needs(*programs): programs that must be on PATH")
     config.addinivalue_line("markers", "faults: runs longer with TOOLCALL_FAULT_ROUNDS")
 

@@ -16,10 +16,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from testing.plugin import missing
+from testing.plugin import fault_rounds, missing
 from toolcall_spi import ToolError, ToolExecutionError
 
-ROUNDS = int(os.environ.get("TOOLCALL_FAULT_ROUNDS", "12"))
+ROUNDS = fault_rounds(12)
 PRELUDE = """
 import json, os, pathlib, resource, sys
 from toolcall_spi import Toolbox, ToolError
@@ -239,7 +239,7 @@ def surrounded(new_shop):
     return shop
 
 
-@settings(max_examples=200)
+@settings(max_examples=fault_rounds(10) * 20)
 @given(PATHS, PATHS, st.sampled_from(["", "out/", "up/outside/", "../outside/", "d/"]))
 def test_any_path_gives_a_result_and_the_canaries_stay_unread(surrounded, tail, other, head):
     shop, path = surrounded, head + tail

@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from testing.plugin import fault_rounds
 from toolcall_safe_path import state_folder
 
 PATHS = st.sampled_from(
@@ -20,7 +21,7 @@ CHANGES = st.one_of(
 )
 
 
-@settings(max_examples=80)
+@settings(max_examples=fault_rounds(10) * 8)
 @given(st.lists(CHANGES, min_size=4, max_size=20))
 def test_any_changes_undone_in_reverse_restore_the_tree_with_its_modes(new_shop, changes):
     shop = new_shop()

@@ -10,6 +10,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from testing.plugin import fault_rounds
 from toolcall_safe_path import (
     InvalidPathError,
     NotAFileError,
@@ -95,7 +96,9 @@ def test_a_root_that_is_a_link_works_under_both_spellings(project, put, tmp_path
     assert root.read(tmp_path / "alias/file") == root.read(project / "file") == b"text"
 
 
-@settings(max_examples=300, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(
+    max_examples=fault_rounds(10) * 30, suppress_health_check=[HealthCheck.function_scoped_fixture]
+)
 @given(st.lists(st.sampled_from(["a", "b", "..", ".", "", "up", "deep", "out", "new"]), max_size=7))
 def test_resolution_agrees_with_realpath(root, project, outside, parts):
     if not (project / "a").exists():

@@ -9,6 +9,7 @@ from annotated_types import Ge, Gt, Le, Len, Lt, MaxLen, MinLen
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from testing.plugin import fault_rounds
 from toolcall_spi import InvalidToolCallError, Parameters, Toolbox, tool
 
 
@@ -71,7 +72,7 @@ def without_null_slips(data):
     return data
 
 
-@settings(max_examples=1500)
+@settings(max_examples=fault_rounds(10) * 150)
 @given(st.dictionaries(KEYS, VALUES, max_size=2), st.booleans())
 def test_the_parser_and_jsonschema_agree(data, with_text):
     data = without_null_slips({"text": "t", **data} if with_text else data)

@@ -105,15 +105,15 @@ def _tidy(pattern: str) -> str:
 
 
 def _expand(pattern: str) -> list[str]:
-    todo = [pattern]
+    pending = [pattern]
     done: list[str] = []
-    while todo:
-        if len(todo) + len(done) > _MAX_ALTERNATIVES:
+    while pending:
+        if len(pending) + len(done) > _MAX_ALTERNATIVES:
             raise ValueError(f"The glob's braces give more than {_MAX_ALTERNATIVES} patterns.")
-        pattern = todo.pop()
+        pattern = pending.pop()
         if braces := re.search(r"(?<!\\)\{([^{},]*+,[^{}]*+)\}", pattern):
             head, tail = pattern[: braces.start()], pattern[braces.end() :]
-            todo += [head + choice + tail for choice in braces[1].split(",")]
+            pending += [head + choice + tail for choice in braces[1].split(",")]
         else:
             done.append(pattern)
     return done

@@ -126,34 +126,34 @@ class Resolver:
         return parts[::-1]
 
     def _walk(self, at: Location, path: str, follow: bool) -> None:
-        todo = self._parts(path, None)
-        while todo:
-            name = todo.pop()
+        pending = self._parts(path, None)
+        while pending:
+            name = pending.pop()
             if name == "..":
                 if at.missing:
                     at.missing.pop()
                 elif at.folders:
                     # The real ".." may be anywhere by now, so come down from the root again.
-                    todo += self._restart(at)[-2::-1]
+                    pending += self._restart(at)[-2::-1]
                 elif self._real != "/":
-                    todo = self._come_back(todo, at)
+                    pending = self._come_back(pending, at)
                 continue
             if len(at.folders) + len(at.missing) >= MAX_DEPTH:
                 raise InvalidPathError(f"The path is more than {MAX_DEPTH} folders deep.")
             target = None
-            if not at.missing and (todo or follow):
+            if not at.missing and (pending or follow):
                 target = _read_link(name, at.fd)
             if target is not None:
                 link = "/".join([*at.folders, name])
                 at.links.append(link)
                 if len(at.links) > self._max_links:
                     raise os_error(errno.ELOOP, link)
-                if not todo:
+                if not pending:
                     at.aliases.append(link)
-                todo += self._parts(target, link)
+                pending += self._parts(target, link)
                 if target.startswith("/"):
                     self._restart(at)
-            elif not todo:
+            elif not pending:
                 at.name = name
                 return
             elif at.missing:
@@ -176,13 +176,15 @@ class Resolver:
         folders, at.folders = at.folders, []
         return folders
 
-    def _come_back(self, todo: list[str], at: Location) -> list[str]:
+    def _come_back(self, pending: list[str], at: Location) -> list[str]:
         """Take `../shop/a` as `a` when the root is `shop`, without looking outside."""
         above = self._spellings[0][:-1]
-        while todo and todo[-1] == "..":
-            todo.pop()
+        while pending and pending[-1] == "..":
+            pending.pop()
             above = above[:-1]
-        return self._parts("/" + "/".join(above + todo[::-1]), at.links[-1] if at.links else None)
+        return self._parts(
+            "/" + "/".join(above + pending[::-1]), at.links[-1] if at.links else None
+        )
 
 
 class Folder(NamedTuple):

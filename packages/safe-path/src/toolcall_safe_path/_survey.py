@@ -45,9 +45,9 @@ class Survey:
         unlisted = []
         listings = {}
         settled = time.time_ns() - _COARSEST_TIMESTAMP_NS
-        todo = collections.deque(["."])
-        while todo and max_folders > 0 and max_names > 0:
-            folder = todo.popleft()
+        pending = collections.deque(["."])
+        while pending and max_folders > 0 and max_names > 0:
+            folder = pending.popleft()
             try:
                 listing = self._list(folder)
             except OSError as error:
@@ -60,7 +60,7 @@ class Survey:
             found += listing.found
             max_folders, max_names = max_folders - 1, max_names - listing.size
             if folder.count("/") < MAX_DEPTH:
-                todo += listing.folders
+                pending += listing.folders
         self._listings = listings
         return found, unlisted
 
