@@ -120,6 +120,28 @@ def test_the_last_call_of_a_reply_that_was_cut_off_does_not_run(shop, provider):
     assert violation(provider, messages) is None
 
 
+@pytest.mark.parametrize(
+    ("provider", "reason", "ran"),
+    [
+        ("anthropic", "schema_enforcement_failed", []),
+        ("anthropic", "refusal", []),
+        ("anthropic", "pause_turn", ["a", "b"]),
+        ("bedrock", "malformed_tool_use", []),
+        ("gemini", "MALFORMED_FUNCTION_CALL", []),
+        ("gemini", "CONTINUATION", ["a"]),
+    ],
+)
+def test_the_reason_to_stop_decides_which_calls_run(shop, run, provider, reason, ran):
+    stopped = reply(provider, ("change", {"label": "a"}), ("change", {"label": "b"}))
+    stopped |= {"stop_reason": reason, "stopReason": reason}
+    for candidate in stopped.get("candidates", ()):
+        candidate["finishReason"] = reason
+    messages = run(shop.box, stopped, provider)
+    assert shop.log == ran
+    assert dump(messages).count("rejected this reply") == (0 if ran else 2)
+    assert violation(provider, messages) is None
+
+
 def test_a_cancelled_context_stops_the_tool_and_answers_the_rest(shop, run):
     context = Context(progress=lambda text: context.cancel())
     calls = reply("openai-chat", ("hang", {"label": "a"}), ("change", {"label": "b"}))

@@ -296,3 +296,15 @@ def test_importing_the_package_imports_no_other():
     )
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True)
     assert loaded.split() == ["toolcall_integration_middleware"]
+
+
+def test_only_a_video_read_of_the_clients_gets_a_diagnostic():
+    from openai.types.responses import ResponseInputItem
+    from pydantic import TypeAdapter
+
+    ours = {"type": "video_read_call", "id": "item", "call_id": "a", "execution": "client"}
+    theirs = ours | {"call_id": "b", "execution": "server"}
+    first, output, last = OrphanRepair("lost").repair([ours, theirs], "openai-responses")
+    assert (first, last) == (ours, theirs)
+    parsed = TypeAdapter(ResponseInputItem).validate_python(output)
+    assert (parsed.type, parsed.call_id, parsed.output) == ("video_read_call_output", "a", "lost")

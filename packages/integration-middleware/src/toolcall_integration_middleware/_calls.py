@@ -94,7 +94,7 @@ class _Turn:
                 "response, or for a stream the final message."
             )
         self._box = box
-        self._reply, cut_off = read
+        self._reply, reason = read
         self._calls = [
             call
             for index, message in enumerate(self._reply)
@@ -104,8 +104,11 @@ class _Turn:
         self.outcomes: dict[Call, Outcome] = dict.fromkeys(
             self._calls, failure("The call was cancelled before it started.")
         )
+        if reason in api.rejected:
+            refusal = failure("The provider rejected this reply, so none of its calls was run.")
+            self.outcomes, self._calls = dict.fromkeys(self._calls, refusal), []
         # SDKs parse whatever arrived, so half of a file's content can look like all of it.
-        if cut_off and self._calls:
+        if reason in api.cut_off and self._calls:
             self.outcomes[self._calls.pop()] = failure(
                 "The reply was cut off, so this call may be incomplete and was not run. "
                 "Send it again, in smaller parts if it is long."

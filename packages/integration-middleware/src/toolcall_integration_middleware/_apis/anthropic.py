@@ -12,7 +12,6 @@ from .base import IRREGULAR, BlockApi
 if TYPE_CHECKING:
     from toolcall_spi import Definition
 
-_CUT_OFF = ("max_tokens", "model_context_window_exceeded", "refusal")
 # What a result may hold that a user's message may hold too.
 _USER_BLOCKS = ("text", "image", "document", "search_result")
 
@@ -27,6 +26,8 @@ class Anthropic(BlockApi):
     }
     continuations = ("thread.previous_message_id",)
     resumptions = ("resumption.token",)
+    cut_off = ("max_tokens", "model_context_window_exceeded")
+    rejected = ("refusal", "schema_enforcement_failed")
 
     def suspects(self, messages: list[Any]) -> Iterator[int]:
         for index, message in enumerate(messages):
@@ -118,13 +119,13 @@ class Anthropic(BlockApi):
             for tool in definitions
         ]
 
-    def read_reply(self, reply: Any) -> tuple[list[Any], bool] | None:
+    def read_reply(self, reply: Any) -> tuple[list[Any], Any] | None:
         if not self.is_model(reply):
             return None
         # A reply has fields that a request refuses, and so does a request an empty message.
         content = field(reply, "content")
         messages = [{"role": "assistant", "content": content}] if content else []
-        return messages, field(reply, "stop_reason") in _CUT_OFF
+        return messages, field(reply, "stop_reason")
 
     def request(self, call: Call) -> tuple[str | None, Any]:
         name, toolset = text(call.item, "name"), text(call.item, "toolset_name")

@@ -26,6 +26,10 @@ class Api(Shapes, ABC):
     continuations: ClassVar[tuple[str, ...]] = ()
     # Keywords by which a request has the model go on with the reply that ends the history.
     resumptions: ClassVar[tuple[str, ...]] = ()
+    # Reasons to stop after which a reply's last call may be incomplete.
+    cut_off: ClassVar[tuple[str, ...]] = ()
+    # Reasons to stop by which the provider disowns a reply, so that none of its calls may run.
+    rejected: ClassVar[tuple[str, ...]] = ()
     # Whether any later position will do for a result.
     allows_gaps = False
 
@@ -70,8 +74,8 @@ class Api(Shapes, ABC):
         """Return tool definitions in the form that a request takes."""
 
     @abstractmethod
-    def read_reply(self, reply: Any) -> tuple[list[Any], bool] | None:
-        """Return a reply's messages and whether it was cut off, or None if it is no reply."""
+    def read_reply(self, reply: Any) -> tuple[list[Any], Any] | None:
+        """Return a reply's messages and why it stopped, or None if it is no reply."""
 
     @abstractmethod
     def request(self, call: Call) -> tuple[str | None, Any]:

@@ -12,8 +12,6 @@ from .base import IRREGULAR, BlockApi
 if TYPE_CHECKING:
     from toolcall_spi import Definition
 
-_CUT_OFF = ("max_tokens", "model_context_window_exceeded", "content_filtered")
-
 
 class Bedrock(BlockApi):
     methods: ClassVar[Mapping[str, str]] = {
@@ -21,6 +19,8 @@ class Bedrock(BlockApi):
         "converse_stream": "messages",
         "count_tokens": "input.converse.messages",
     }
+    cut_off = ("max_tokens", "model_context_window_exceeded", "content_filtered")
+    rejected = ("guardrail_intervened", "malformed_model_output", "malformed_tool_use")
 
     def suspects(self, messages: list[Any]) -> Iterator[int]:
         for index, message in enumerate(messages):
@@ -112,11 +112,11 @@ class Bedrock(BlockApi):
             for tool in definitions
         ]
 
-    def read_reply(self, reply: Any) -> tuple[list[Any], bool] | None:
+    def read_reply(self, reply: Any) -> tuple[list[Any], Any] | None:
         message = field(field(reply, "output"), "message") or reply
         if not self.is_model(message):
             return None
-        return [message] if self.blocks(message) else [], field(reply, "stopReason") in _CUT_OFF
+        return [message] if self.blocks(message) else [], field(reply, "stopReason")
 
     def request(self, call: Call) -> tuple[str | None, Any]:
         return text(call.item, "name"), field(call.item, "input")

@@ -30,6 +30,8 @@ class Gemini(BlockApi):
         )
     } | {"batches.create": "src.*.contents src.inlined_requests.*.contents"}
     continuations = ("config.cached_content", "config.cachedContent")
+    cut_off = ("MAX_TOKENS", "CONTINUATION")
+    rejected = ("MALFORMED_FUNCTION_CALL", "MALFORMED_RESPONSE")
 
     def suspects(self, messages: list[Any]) -> Iterator[int]:
         for index, message in enumerate(messages):
@@ -145,15 +147,15 @@ class Gemini(BlockApi):
             declarations.append(declaration)
         return [{"functionDeclarations": declarations}] if declarations else []
 
-    def read_reply(self, reply: Any) -> tuple[list[Any], bool] | None:
+    def read_reply(self, reply: Any) -> tuple[list[Any], Any] | None:
         if field(reply, "role") == "model":
-            return [reply], False
+            return [reply], None
         for candidate in listed(field(reply, "candidates")):
             content = field(candidate, "content")
             reason = field(candidate, "finish_reason") or field(candidate, "finishReason")
-            return [content] if field(content, "parts") else [], reason == "MAX_TOKENS"
+            return [content] if field(content, "parts") else [], reason
         blocked = field(reply, "prompt_feedback") or field(reply, "promptFeedback")
-        return ([], False) if blocked else None
+        return ([], None) if blocked else None
 
     def request(self, call: Call) -> tuple[str | None, Any]:
         return call.name, field(_call(call.item), "args")

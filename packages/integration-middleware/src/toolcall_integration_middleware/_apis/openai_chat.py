@@ -17,6 +17,7 @@ class OpenAIChat(Api):
     methods: ClassVar[Mapping[str, str]] = {
         f"chat.completions.{method}": "messages" for method in ("create", "parse", "stream")
     }
+    cut_off = ("length", "model_length", "content_filter", "error")
 
     def suspects(self, messages: list[Any]) -> Iterator[int]:
         index, count = -1, len(messages) - 1
@@ -96,13 +97,12 @@ class OpenAIChat(Api):
             for tool in definitions
         ]
 
-    def read_reply(self, reply: Any) -> tuple[list[Any], bool] | None:
+    def read_reply(self, reply: Any) -> tuple[list[Any], Any] | None:
         if self.is_model(reply):
-            return [reply], False
+            return [reply], None
         for choice in listed(field(reply, "choices")):
             if self.is_model(message := field(choice, "message")):
-                cut_off = ("length", "model_length", "content_filter", "error")
-                return [message], field(choice, "finish_reason") in cut_off
+                return [message], field(choice, "finish_reason")
         return None
 
     def request(self, call: Call) -> tuple[str | None, Any]:

@@ -21,6 +21,7 @@ _OUTPUTS = {
     "apply_patch_call": "apply_patch_call_output",
     "computer_call": "computer_call_output",
     "tool_search_call": "tool_search_output",
+    "video_read_call": "video_read_call_output",
     "mcp_approval_request": "mcp_approval_response",
 }
 _IS_CALL = {**dict.fromkeys(_OUTPUTS, True), **dict.fromkeys(_OUTPUTS.values(), False)}
@@ -37,6 +38,7 @@ class OpenAIResponses(Api):
         )
     }
     continuations = ("previous_response_id", "conversation")
+    cut_off = ("incomplete", "failed", "cancelled")
     merges_replies = True
     allows_gaps = True
 
@@ -92,7 +94,7 @@ class OpenAIResponses(Api):
             return []
         if kind == "shell_call":
             due = field(field(message, "environment"), "type") in (None, "local")
-        elif kind == "tool_search_call":
+        elif kind in ("tool_search_call", "video_read_call"):
             due = field(message, "execution") == "client"
         else:
             due = not (field(message, "async") or field(message, "async_"))
@@ -145,6 +147,8 @@ class OpenAIResponses(Api):
             output["status"] = "failed"
         elif kind == "tool_search_call":
             output = {"execution": "client", "tools": []}
+        elif kind == "video_read_call":
+            output |= {"execution": "client", "status": "completed"}
         if program := text(field(call.item, "caller"), "caller_id"):
             output["caller"] = {"type": "program", "caller_id": program}
         return item | output
@@ -177,11 +181,11 @@ class OpenAIResponses(Api):
             for tool in definitions
         ]
 
-    def read_reply(self, reply: Any) -> tuple[list[Any], bool] | None:
+    def read_reply(self, reply: Any) -> tuple[list[Any], Any] | None:
         output = reply if isinstance(reply, list) else field(reply, "output")
         if not isinstance(output, list):
             return None
-        return list(output), field(reply, "status") in ("incomplete", "failed", "cancelled")
+        return list(output), field(reply, "status")
 
     def request(self, call: Call) -> tuple[str | None, Any]:
         name = text(call.item, "name") or text(call.item, "type")
