@@ -33,6 +33,11 @@ class Project:
         idle = "image: IMAGE, init: true, command: [sleep, '600']"
         self.write("compose.yml", f"services:\n  app: {{{idle}, {keys}}}\n{top}")
 
+    def needs_pre_start(self):
+        self.service("pre_start: [{command: 'true'}]")
+        if not self.call("compose_config")["success"]:
+            pytest.skip("this Compose has no pre_start")
+
     def call(self, action, **args):
         if action.startswith("compose_"):
             args.setdefault("compose_file", "compose.yml")

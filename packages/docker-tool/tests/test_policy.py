@@ -174,6 +174,14 @@ def test_an_unknown_key_fails_closed(project):
     assert permits(findings.report()) == ["services.app.deploy.resources.limits.future"]
 
 
+def test_an_unknown_key_at_any_depth_is_kept_from_compose(project):
+    # Newer versions of Compose know this key, and read the file while they load the model.
+    project.service("pre_start: [{command: x, env_file: OUTSIDE/broken}], build: {future: 1}")
+    refusal = project.refusal("compose_config")
+    assert permits(refusal) == ["services.app.pre_start.env_file", "services.app.build.future"]
+    assert "CANARY" not in refusal
+
+
 def test_the_policy_rules_on_every_key_of_the_installed_composes_schema(engine):
     plugins = json.loads(engine("info", "--format={{json .ClientInfo.Plugins}}").stdout)
     [path] = [plugin["Path"] for plugin in plugins if plugin["Name"] == "compose"]

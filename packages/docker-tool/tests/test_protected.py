@@ -203,7 +203,15 @@ def test_volumes_from_does_not_uncover_a_protected_path(repository, hiding):
     assert not (repository.root / ".git/planted").exists()
 
 
-def test_volumes_from_may_not_rely_on_a_tmpfs(repository):
-    base = "{image: IMAGE, volumes: ['.:/app', {type: tmpfs, target: /app/.git}]}"
-    repository.service("volumes_from: [base]", f"  base: {base}")
-    assert "tmpfs" in repository.refusal()
+@pytest.mark.parametrize("target", ["/app/.git", "/app/tmp"])
+@pytest.mark.parametrize("key", ["volumes_from", "pre_start"])
+def test_mounts_that_are_passed_on_may_not_rely_on_a_tmpfs(repository, key, target):
+    volumes = f"volumes: ['.:/app', {{type: tmpfs, target: {target}}}]"
+    if key == "pre_start":
+        repository.needs_pre_start()
+        repository.service(f"{volumes}, pre_start: [{{command: 'true'}}]")
+    else:
+        repository.service("volumes_from: [base]", f"  base: {{image: IMAGE, {volumes}}}")
+    report = repository.ok("compose_config")["stderr"]
+    assert (f"{key}: ./.git is protected, and only a tmpfs" in report) == (target == "/app/.git")
+    assert ("refused" in report) == (target == "/app/.git")

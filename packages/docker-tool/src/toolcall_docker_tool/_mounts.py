@@ -43,6 +43,20 @@ def inherited_mounts(model: dict[str, Any], name: str) -> list[Mount]:
     return [mount for giver in names[1:] for mount in services[giver].get("volumes", ())]
 
 
+def check_shared_mounts(model: dict[str, Any], name: str, findings: Findings) -> None:
+    """Check the mounts that other containers take over, since engines do not pass on a tmpfs."""
+    services = model["services"]
+    givers = [("volumes_from", s.partition(":")[0]) for s in services[name].get("volumes_from", ())]
+    for key, giver in [*givers, ("pre_start", name)]:
+        if services[name].get(key) and giver in services:
+            mounts = [*inherited_mounts(model, giver), *services[giver].get("volumes", ())]
+            hidden = {target_of(mount) for mount in mounts if mount["type"] == "tmpfs"}
+            for cover in _covers([m for m in mounts if target_of(m) not in hidden], findings.files):
+                problem = f"{cover['source']} is protected, and only a tmpfs of {giver} hides it"
+                if cover["read_only"] and any(within(cover["target"], top) for top in hidden):
+                    findings.add(f"services.{name}.{key}", problem, f"path={cover['source']}")
+
+
 def limit_restarts(model: dict[str, Any], name: str, findings: Findings) -> None:
     """Keep the engine from starting a container by itself if a link could take a source's place.
 

@@ -7,7 +7,14 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from ._findings import Findings
-from ._mounts import check_volume_driver, limit_restarts, replace_stock_mounts, secure_mounts
+from ._mounts import (
+    check_shared_mounts,
+    check_volume_driver,
+    limit_restarts,
+    replace_stock_mounts,
+    secure_mounts,
+)
+from ._yaml import Node
 
 UNKNOWN = "is not a key that is known to be safe"
 COMPOSE_LABEL = "com.docker.compose."
@@ -217,9 +224,19 @@ _ATTACHMENT: Shape = {
 }
 
 
-def is_known_key(key: str) -> bool:
-    """Whether the policy has a ruling on this key of a service."""
-    return key in _SERVICE or key.startswith("x-")
+def unknown_keys(
+    where: str, node: Node, shape: Shape = _SERVICE
+) -> Iterator[tuple[str, Node, str]]:
+    """Yield the keys, at any depth of a service as written, that the policy has no ruling on.
+
+    Each comes after its path and the mapping that holds it.
+    """
+    for entry in node.items:
+        for key, item in list(entry.fields.items()):
+            if isinstance(rule := shape.get(key), Mapping):
+                yield from unknown_keys(f"{where}.{key}", item, rule)
+            elif key not in shape and not key.startswith("x-"):
+                yield f"{where}.{key}", entry, key
 
 
 def check_model(model: dict[str, Any], findings: Findings) -> None:
@@ -228,12 +245,6 @@ def check_model(model: dict[str, Any], findings: Findings) -> None:
         check_service(f"services.{name}", service, findings)
         replace_stock_mounts(f"services.{name}.volumes", service, findings)
         secure_mounts(f"services.{name}.volumes", service.get("volumes", []), findings)
-        for source in service.get("volumes_from", ()):
-            # A tmpfs may be all that hides a protected path, and engines do not pass it on.
-            mounts = model["services"].get(source.partition(":")[0], {}).get("volumes", ())
-            if {"bind", "tmpfs"} <= {mount["type"] for mount in mounts}:
-                at = f"services.{name}.volumes_from"
-                findings.add(at, f"{source} has a tmpfs beside its binds", f"{at}={source}")
     for section, shape in _SECTIONS.items():
         for name, entry in model.get(section, {}).items():
             where = f"{section}.{name}"
@@ -251,6 +262,7 @@ def check_model(model: dict[str, Any], findings: Findings) -> None:
             if section == "volumes":
                 check_volume_driver(where, entry.get("driver"), entry.get("driver_opts"), findings)
     for name in model["services"]:
+        check_shared_mounts(model, name, findings)
         limit_restarts(model, name, findings)
 
 

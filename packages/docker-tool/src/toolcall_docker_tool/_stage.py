@@ -17,7 +17,7 @@ from toolcall_spi import InvalidToolCallError
 
 from . import _yaml
 from ._findings import Findings
-from ._policy import UNKNOWN, is_known_key, is_remote
+from ._policy import UNKNOWN, is_remote, unknown_keys
 from ._yaml import Node
 
 MAX_FILES = 500
@@ -142,6 +142,10 @@ class Stage:
             if not known and not self._findings.add(key, UNKNOWN, key):
                 del top[key]
         for name, service in top.get("services", Node({})).fields.items():
+            # Compose might read a file that such a key names, and quote it.
+            for at, holder, key in unknown_keys(f"services.{name}", service):
+                if not self._findings.add(at, UNKNOWN, at):
+                    del holder.fields[key]
             self._service(f"services.{name}", service.fields, base, scope)
         for section in ("secrets", "configs"):
             for name, entry in top.get(section, Node({})).fields.items():
@@ -153,10 +157,6 @@ class Stage:
             top["include"] = Node([entry for entry in entries if entry], top["include"].tag)
 
     def _service(self, where: str, service: dict[str, Node], base: str, scope: Scope) -> None:
-        for key in list(service):
-            at = f"{where}.{key}"
-            if not is_known_key(key) and not self._findings.add(at, UNKNOWN, at):
-                del service[key]
         for key in ("env_file", "label_file"):
             for entry in service.get(key, Node([])).items:
                 node = entry.fields.get("path", entry)
