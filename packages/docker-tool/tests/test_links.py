@@ -90,6 +90,21 @@ def test_links_in_an_image_do_not_uncover_a_protected_path(crooked, action):
     assert not (crooked.root / ".git/planted").exists()
 
 
+def test_an_init_container_is_held_to_the_same_in_an_image_of_its_own(crooked):
+    crooked.needs_pre_start()
+
+    def write(image):
+        hook = f"{{image: {image}, command: [sh, -c, 'touch /app/ran; {PLANT}']}}"
+        crooked.service(f"volumes: ['.:/app'], pre_start: [{hook}]", "  b: {build: ., command: ls}")
+
+    write(f"{crooked.root.name}-b")
+    assert "/app is a link to /x" in crooked.refusal()
+    write(f"{IMAGE}:latest")
+    crooked.ok("compose_up")
+    assert (crooked.root / "ran").exists()
+    assert not (crooked.root / ".git/planted").exists()
+
+
 def test_an_ordinary_link_in_an_image_still_leads_to_the_project(project):
     project.write(".git/config", "")
     project.write("Dockerfile", "FROM IMAGE\nRUN mkdir -p /srv/www/html && ln -s /srv/www /www\n")

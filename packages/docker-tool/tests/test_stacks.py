@@ -1,8 +1,13 @@
 """Stacks with the habits of well-known templates come up unconfigured."""
 
+import json
 import os
+import tarfile
+from types import SimpleNamespace
 
 import pytest
+
+from docker_engine import IMAGE
 
 STACKS = {
     "django": """
@@ -87,6 +92,90 @@ def test_a_stack_comes_up(project, name):
     assert project.sh("cat /app/db/init.sql")["stdout"] == "some-text"
     assert project.sh("ls /app/.env", "compose_run", build=True)["stdout"] == "/app/.env\n"
     project.ok("compose_down")
+
+
+def test_a_base_image_is_built_before_the_service_that_mounts_the_project(project):
+    project.write(".git/config", "")
+    project.write("base/Dockerfile", "FROM IMAGE\nRUN touch /from-base\n")
+    project.write("Dockerfile", f"FROM {project.root.name}-base\n")
+    project.write(
+        "compose.yml",
+        """
+        services:
+          app:
+            build: .
+            volumes: ['.:/app']
+            depends_on: [base]
+            command: ls /from-base
+          base: {build: base, command: 'true'}
+        """,
+    )
+    assert "Built" in project.ok("compose_up")["stderr"]
+    project.ok("compose_wait", service="app")
+    assert "Built" not in project.ok("compose_up")["stderr"]
+
+
+@pytest.fixture
+def registry(project, engine, tmp_path):
+    """Stands in for pulls: each gives the test image the tag `wanted`, until `offline` exists."""
+    fake = SimpleNamespace(wanted=f"{project.root.name}-pulled", offline=tmp_path / "offline")
+    fake.log = tmp_path / "pulls"
+    program = tmp_path / "docker-with-registry"
+    program.write_text(
+        f"""#!/bin/sh
+        case " $* " in *" pull "*)
+          echo pull >> {fake.log}; test ! -e {fake.offline} || exit 1
+          exec docker tag {IMAGE} {fake.wanted}
+        esac
+        exec docker "$@"
+        """
+    )
+    program.chmod(0o755)
+    project.configure(docker_path=str(program))
+    project.write(".git/config", "")
+    return fake
+
+
+def mounting(project, image, keys=""):
+    service = f"{{image: {image}, command: 'true', volumes: ['.:/app'], {keys}}}"
+    project.write("compose.yml", f"services: {{app: {service}}}")
+
+
+@pytest.mark.parametrize("held", ["nothing", "another platform's"])
+def test_an_image_is_pulled_once_if_the_engine_holds(project, engine, registry, tmp_path, held):
+    if held != "nothing":
+        config = {
+            "architecture": "s390x",
+            "os": "linux",
+            "config": {},
+            "rootfs": {"type": "layers"},
+        }
+        manifest = [{"Config": "config.json", "RepoTags": [f"{registry.wanted}:latest"]}]
+        with tarfile.open(tmp_path / "image.tar", "w") as tar:
+            for name, content in (("config.json", config), ("manifest.json", manifest)):
+                (tmp_path / name).write_text(json.dumps(content))
+                tar.add(tmp_path / name, name)
+        engine("load", "--input", tmp_path / "image.tar")
+    native = engine("inspect", "--format={{.Architecture}}", IMAGE).stdout.strip()
+    mounting(project, registry.wanted, f"platform: linux/{native}")
+    for _ in range(2):
+        project.ok("compose_run", service="app")
+    assert registry.log.read_text() == "pull\n"
+
+
+@pytest.mark.parametrize(("policy", "starts"), [("daily", True), ("always", False)])
+def test_a_failed_refresh_stops_only_what_must_always_be_pulled(project, registry, policy, starts):
+    registry.offline.touch()
+    mounting(project, IMAGE, f"pull_policy: {policy}")
+    assert project.call("compose_up")["success"] == starts
+
+
+def test_an_init_containers_image_is_pulled(project, registry):
+    project.needs_pre_start()
+    hook = f"{{image: {registry.wanted}, command: touch /app/ran}}"
+    mounting(project, IMAGE, f"pre_start: [{hook}]")
+    project.ok("compose_up")
+    assert (project.root / "ran").exists()
 
 
 def test_a_browser_gets_shared_memory_of_its_own(project):

@@ -1,6 +1,5 @@
 """Build or start a model that has been checked, and see that it stays as it was checked."""
 
-import contextlib
 import os
 from collections.abc import Callable, MutableMapping, Sequence
 
@@ -41,35 +40,16 @@ class Launch:
 
     def prepare(self, *, rebuild: bool) -> None:
         """Get the images in which protected paths are mounted, and follow their links."""
-        services = self.model["services"]
-        builders = [name for name, service in services.items() if "build" in service]
-        if rebuild and builders:
-            self._step("build", builders)
-        for name, service in services.items():
-            if not guarded_targets(self.model, name, self.findings):
-                continue
-            self.findings.refuse()
-            tag, policy = image_of(self.model, name), service.get("pull_policy")
-            its_builders = [other for other in builders if image_of(self.model, other) == tag]
-            found = self.client.inspect("image", [tag])
-            if not (rebuild and its_builders):
-                pulls = not found if policy in _IF_MISSING else policy not in ("never", "build")
-                if pulls and "image" in service:
-                    # As in Compose, an image that cannot be pulled is built.
-                    with contextlib.suppress(*[Unfinished] * bool(its_builders)):
-                        self._step("pull", [name])
-                    found = self.client.inspect("image", [tag])
-                if its_builders and (policy == "build" or not found):
-                    self._step("build", its_builders)
-                    found = self.client.inspect("image", [tag])
-            if not found:
-                raise InvalidToolCallError(f'The image {tag} of "{name}" does not exist.')
-            for other in services:
-                if image_of(self.model, other) == tag:
-                    services[other]["pull_policy"] = "never"
-            Image(found[0]["Id"], self.client, self.targets).straighten(
-                self.model, name, self.findings
-            )
+        model, services = self.model, self.model["services"]
+        guarded = [name for name in services if guarded_targets(model, name, self.findings)]
+        self.findings.refuse()
+        if guarded or rebuild:
+            self._settle({tag for name in guarded for tag in _images(model, name)}, rebuild)
+        for name in guarded:
+            own, *of_hooks = (self._image(tag, name) for tag in _images(model, name))
+            own.straighten(model, name, self.findings)
+            for image in (own, *of_hooks):
+                image.check(model, name, self.findings)
         self.findings.refuse()
 
     def compose(self, *args: str, compact: Callable[[str], str] | None = outcomes) -> Outcome:
@@ -98,8 +78,56 @@ class Launch:
             client = self.client.for_cleanup()
             stop_exposed(client, self._started(client), self.findings)
 
+    def _settle(self, tags: set[str], rebuild: bool) -> None:
+        """Pull and build as Compose would, so that it will leave these images as they are."""
+        services = self.model["services"]
+        images = {name: image_of(self.model, name) for name in services}
+        builders = [name for name in services if "build" in services[name]]
+        built = {images[name] for name in builders}
+        settled = [name for name in services if images[name] in tags | built]
+        for name in settled:
+            if "image" in services[name] and not (rebuild and images[name] in built):
+                self._pull(name, can_build=images[name] in built)
+        stale = [
+            name
+            for name in builders
+            if rebuild
+            or services[name].get("pull_policy") == "build"
+            or not self.client.inspect("image", [images[name]])
+        ]
+        # In one step, so that they are built side by side, and a base before what is made from it.
+        if stale:
+            self._step("build", stale)
+        for name in settled:
+            services[name]["pull_policy"] = "never"
+        for tag in sorted(tags.difference(images.values())):
+            if not self.client.inspect("image", [tag]):
+                self._record(self.client.run("pull", "--quiet", "--", tag))
+
+    def _pull(self, name: str, *, can_build: bool) -> None:
+        service = self.model["services"][name]
+        policy, found = service.get("pull_policy"), self.client.inspect("image", [service["image"]])
+        platform = (
+            service.get("platform", "").replace("x86_64", "amd64").replace("aarch64", "arm64")
+        )
+        fits = found and (not platform or found[0]["Architecture"] in platform.split("/"))
+        if policy in ("never", "build") or (fits and policy in _IF_MISSING):
+            return
+        try:
+            self._step("pull", [name])
+        except Unfinished:
+            if not can_build and (policy == "always" or not found):
+                raise
+
+    def _image(self, tag: str, name: str) -> Image:
+        if not (found := self.client.inspect("image", [tag])):
+            raise InvalidToolCallError(f'The image {tag} of "{name}" does not exist.')
+        return Image(found[0]["Id"], self.client, self.targets)
+
     def _step(self, verb: str, names: Sequence[str]) -> None:
-        outcome = self.compose(verb, "--", *names)
+        self._record(self.compose(verb, "--", *names))
+
+    def _record(self, outcome: Outcome) -> None:
         if not outcome.ok:
             raise Unfinished(outcome)
         self.log += outcome.stdout + outcome.stderr
@@ -113,6 +141,12 @@ class Launch:
         old = {container.id for container in self.before if container.state == "running"}
         ours = [c for c in list_containers(client) if c.project == self.model["name"]]
         return [container.id for container in ours if container.id not in old]
+
+
+def _images(model: Model, name: str) -> list[str]:
+    """Return a service's image, then those of its init containers, which share its mounts."""
+    hooks = model["services"][name].get("pre_start", ())
+    return [image_of(model, name), *(hook["image"] for hook in hooks if hook.get("image"))]
 
 
 def stop_exposed(client: Client, ids: Sequence[str], findings: Findings) -> None:

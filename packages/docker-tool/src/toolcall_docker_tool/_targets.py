@@ -56,6 +56,9 @@ class Image:
             for mount in mounts if real != target else ():
                 if within(target_of(mount), target):
                     mount["target"] = real + target_of(mount).removeprefix(target)
+
+    def check(self, model: Model, name: str, findings: Findings) -> None:
+        """Refuse a service's guarded mounts if their targets pass a link."""
         for target in guarded_targets(model, name, findings):
             if (real := self._real(target)) != target:
                 problem = f"{target} is a link to {real} in the image; mount the project there"
