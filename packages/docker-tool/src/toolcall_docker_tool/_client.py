@@ -15,6 +15,10 @@ from toolcall_spi import Context, ToolConfigurationError, ToolExecutionError
 from ._arguments import Settings
 
 MAX_ANSWER = 32_000_000
+INSTALL_DOCKER = (
+    "The docker command ({}) was not found. The operator can install Docker "
+    '(https://docs.docker.com/get-docker/), or set "docker_path".'
+)
 INSTALL_COMPOSE = (
     "Docker Compose is not installed as a plugin of the docker command. "
     "The operator can install it: https://docs.docker.com/compose/install/"

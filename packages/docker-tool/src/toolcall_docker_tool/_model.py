@@ -170,16 +170,16 @@ def image_of(model: Model, name: str) -> str:
 def select(model: Model, names: Iterable[str], *, building: bool = False) -> Model:
     """Return only these services, those that they bring with them, and what all of those use."""
     services = model["services"]
-    todo = list(names)
-    for name in todo:
+    pending = list(names)
+    for name in pending:
         if name not in services:
             known = ", ".join(sorted(services)[:50]) or "none"
             raise InvalidToolCallError(
                 f'The Compose file has no service "{name}". It has: {known}.'
             )
     kept: dict[str, Any] = {}
-    while todo:
-        if (name := todo.pop()) in kept or name not in services:
+    while pending:
+        if (name := pending.pop()) in kept or name not in services:
             continue
         # Compose lists links, volumes_from and `service:` modes under depends_on too.
         service = kept[name] = {k: v for k, v in services[name].items() if k not in _INLINED}
@@ -189,7 +189,7 @@ def select(model: Model, names: Iterable[str], *, building: bool = False) -> Mod
         if needs:
             service["depends_on"] = needs
         contexts = service.get("build", {}).get("additional_contexts", {}).values()
-        todo += [*needs, *(c[8:] for c in contexts if c.startswith("service:"))]
+        pending += [*needs, *(c[8:] for c in contexts if c.startswith("service:"))]
 
     used: dict[str, set[str]] = {"networks": set(), "volumes": set()}
     used |= {"secrets": set(), "configs": set()}
