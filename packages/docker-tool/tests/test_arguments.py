@@ -77,7 +77,8 @@ def test_a_missing_docker_says_what_to_do(offline):
     with pytest.raises(ToolConfigurationError, match="install Docker"):
         offline.call("list")
     assert not diagnosis(offline.root, docker_path="no-such-docker")["docker"].ok
-    assert not docker_tool.is_available(Settings(offline.root, docker_path="no-such-docker"))
+    missing = Settings(offline.root, docker_path="no-such-docker")
+    assert not docker_tool.is_available(missing, Project())
 
 
 @pytest.mark.needs("docker")

@@ -312,3 +312,6 @@ def test_discovery_and_the_doctor(root, monkeypatch):
     assert names == []
     assert not checks["npm"].ok
     assert "npm_path" in checks["npm"].detail
+
+    config = {"npm_tool": {"npm_path": str(root / "npm")}}
+    assert len(Toolbox.for_project(root, config, factories=factories).definitions()) == 2

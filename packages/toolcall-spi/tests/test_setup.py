@@ -44,7 +44,7 @@ def factory(name, read_only=False, **options):
     hooks = {
         "create": create,
         "for_project": lambda root: {"base": root},
-        "is_available": lambda settings: settings.present,
+        "is_available": lambda settings, project: settings.present,
         "diagnose": lambda settings, project: [Check("program", settings.present, "detail")],
     }
     return Factory(name, Settings, project_settings=[Policy], **hooks | options)

@@ -57,13 +57,13 @@ def _for_project(root: Path) -> dict[str, object]:
     return {"working_directory": root, "hard_timeout_seconds": 900, "activity_timeout_seconds": 300}
 
 
-def _is_available(settings: ComposerSettings) -> bool:
+def _is_available(settings: ComposerSettings, project: Project) -> bool:
     folder = os.path.expanduser(settings.working_directory)
     return find_program(settings.program[0], folder) is not None
 
 
 def _diagnose(settings: ComposerSettings, project: Project) -> Iterator[Check]:
-    if not _is_available(settings):
+    if not _is_available(settings, project):
         yield Check(
             "composer",
             False,

@@ -23,7 +23,7 @@ from toolcall_spi import (
 from ._npm import Npm, Plan, tool_errors
 from ._output import compact_job
 from ._settings import NpmJobSettings
-from ._tool import is_installed
+from ._tool import is_available
 from ._vocabulary import SCRIPTS
 
 _KEPT_WHEN_ENDED = 8
@@ -186,7 +186,7 @@ npm_job = Factory(
     # Not as base_path, which would outrank the one that npm_tool was given.
     for_project=lambda root: {"default_base_path": str(root)},
     project_settings=(PathPolicy, SandboxPolicy),
-    is_available=lambda settings: is_installed(
-        settings.npm_path or "npm", settings.base_path or settings.default_base_path
+    is_available=lambda settings, project: is_available(
+        settings.over(project.settings("npm_tool")), project
     ),
 )

@@ -1,6 +1,5 @@
 """`npm_tool`: run one npm command to its end."""
 
-import os
 from collections.abc import Iterator
 from typing import Annotated, Any
 
@@ -76,9 +75,9 @@ def _create(settings: NpmSettings, project: Project) -> Tool:
     )
 
 
-def is_installed(npm_path: str, root: os.PathLike[str] | None) -> bool:
+def is_available(settings: NpmSettings, project: Project) -> bool:
     """A program that the operator named counts, so that a wrong name is reported, not hidden."""
-    return npm_path != "npm" or find_program(npm_path, root) is not None
+    return settings.npm_path != "npm" or find_program("npm", settings.base_path) is not None
 
 
 def _diagnose(settings: NpmSettings, project: Project) -> Iterator[Check]:
@@ -102,6 +101,6 @@ npm_tool = Factory(
     create=_create,
     for_project=lambda root: {"base_path": str(root)},
     project_settings=(PathPolicy, SandboxPolicy),
-    is_available=lambda settings: is_installed(settings.npm_path, settings.base_path),
+    is_available=is_available,
     diagnose=_diagnose,
 )

@@ -72,7 +72,7 @@ class ToolFactory(Protocol):
     def for_project(self, root: Path, /) -> Mapping[str, Any]:
         """Return the settings that suit a project folder."""
 
-    def is_available(self, settings: Any, /) -> bool:
+    def is_available(self, settings: Any, project: Project, /) -> bool:
         """Whether `Toolbox.for_project` should include the tool. This must be quick."""
 
     def diagnose(self, settings: Any, project: Project, /) -> Iterable[Check]:
@@ -88,5 +88,5 @@ class Factory(Generic[T]):
     create: Callable[[T, Project], Tool]
     for_project: Callable[[Path], Mapping[str, Any]] = lambda root: {}
     project_settings: Sequence[type] = ()
-    is_available: Callable[[T], bool] = lambda settings: True
+    is_available: Callable[[T, Project], bool] = lambda settings, project: True
     diagnose: Callable[[T, Project], Iterable[Check]] = lambda settings, project: ()

@@ -54,10 +54,12 @@ class Setup:
         self.settings: dict[str, Any] = {}
         self._wanted = []
         discover = self._root is not None and only is None
+        undecided = Project(self._shared, self._sibling)
         for name in self._loaders if discover else self._named:
             with self._guard(name, strict=name in self._named):
                 factory, settings = self._load(name)
-                if factory.is_available(settings) if discover else only is None or name in only:
+                asked = only is None or name in only
+                if factory.is_available(settings, undecided) if discover else asked:
                     self._wanted.append(name)
                 self.factories[name], self.settings[name] = factory, settings
         self.project = Project(self._shared, self._sibling, self._wanted)
