@@ -14,12 +14,13 @@ from mistral_common.protocol.instruct.validator import MistralRequestValidatorV1
 
 from testing.histories import calls, dump, interrupted, shuffled, user, write
 from testing.pairing import PROVIDERS, violation
+from testing.plugin import fault_rounds
 from toolcall_integration_middleware import OrphanRepair, ResultMending, diagnose
 
 repair = OrphanRepair("PLACEHOLDER").repair
 mend = ResultMending().mend
 every_provider = pytest.mark.parametrize("provider", PROVIDERS)
-thorough = settings(max_examples=300)
+thorough = settings(max_examples=fault_rounds(30) * 10)
 
 
 def history_of(provider, turns):
