@@ -56,10 +56,13 @@ class Client:
         self._deadline = time.monotonic() + timeout
         self.variables: list[tuple[str, str]] = []
         self.env_files: list[str] = []
+        self._answers: dict[tuple[str, ...], Outcome] = {}
 
     def for_cleanup(self) -> "Client":
         """Return a client that still works after this one's time is up or it is cancelled."""
-        return Client(self._executor, self._settings, Context(), 30)
+        client = Client(self._executor, self._settings, Context(), 30)
+        client._answers = self._answers
+        return client
 
     def redactor(self) -> Redactor:
         """Return a redactor that knows every secret met so far."""
@@ -113,7 +116,7 @@ class Client:
     def table(self, *args: str, **columns: str) -> list[dict[str, str]]:
         """Return the rows of one of the engine's lists. Each column is a Go template."""
         template = ",".join(f'"{name}":{{{{json ({field})}}}}' for name, field in columns.items())
-        outcome = self.attempt(*args, f"--format={{ {template} }}")
+        outcome = self._ask(*args, f"--format={{ {template} }}")
         if not outcome.ok:
             remedy = (
                 "The operator must give this user access to the engine's socket."
@@ -130,11 +133,18 @@ class Client:
         """Describe those of the containers, volumes or images that exist."""
         if not names:
             return []
-        outcome = self.attempt(kind, "inspect", "--", *names)
+        outcome = self._ask(kind, "inspect", "--", *names)
         absent = re.compile("no such|invalid reference", re.IGNORECASE)
         if not outcome.ok and not all(map(absent.search, outcome.stderr.strip().split("\n"))):
             raise Unfinished(attrs.evolve(outcome, stdout=""))
         return json.loads(outcome.stdout or "[]") or []
+
+    def _ask(self, *args: str) -> Outcome:
+        """Several checks in a row want the same answer. It stands until another command runs."""
+        if args not in self._answers:
+            earlier = self._answers.copy()
+            self._answers.update(earlier | {args: self.attempt(*args)})
+        return self._answers[args]
 
     def _variables(self) -> dict[str, str]:
         """Two services may give one name different values. A number does not change its sense."""
@@ -144,6 +154,7 @@ class Client:
         return table
 
     def _run(self, command: Command, *, report: bool, abort: Callable[[], bool] = bool) -> Outcome:
+        self._answers.clear()
         left = max(self._deadline - time.monotonic(), 0.001)
         return self._executor.run(
             attrs.evolve(command, timeout=left, confinement="never"),
