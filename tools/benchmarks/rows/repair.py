@@ -2,7 +2,6 @@
 
 deepagents reads LangChain's message objects, so it gets the same conversation in that form, made
 before the clock starts. turnsafe knows OpenAI Chat and Anthropic, and also validates and copies.
-No peer reads the other three APIs' shapes, so their rows are for comparison and have no target.
 """
 
 import json
@@ -126,10 +125,10 @@ def row(size, orphaned, provider):
     history = SHAPES[provider](messages)
     share = f"{orphaned:.0%}" if orphaned else "none"
     contenders = {OURS: lambda: repair(history, provider), "deepagents": lambda: patch(state, None)}
-    targets = {}
+    targets = {"deepagents": 2}
     if provider in ("openai-chat", "anthropic"):
         contenders["turnsafe"] = lambda: turnsafe.repair(history, provider.removesuffix("-chat"))
-        targets = {"deepagents": 2, "turnsafe": 2}
+        targets["turnsafe"] = 2
     name = f"Repair {size:,} messages, {share} orphaned, {provider}"
     return Row(name, contenders, targets, answer=placeholders)
 

@@ -13,9 +13,10 @@ from testing.cli import TOOLCALL
 
 NODE_SERVER = "@modelcontextprotocol/server-filesystem"
 
-# The least that a server on the official Python SDK can do.
+# The least that a server on the official Python SDK can do. Like the other two, it sends a result
+# both as structured content and as text.
 BARE_SERVER = """
-import asyncio
+import asyncio, json
 from mcp import types
 from mcp.server import Server
 from mcp.server.stdio import stdio_server
@@ -24,8 +25,9 @@ async def list_tools(ctx, params):
     return types.ListToolsResult(tools=[types.Tool(name="read", input_schema={"type": "object"})])
 
 async def call_tool(ctx, params):
-    text = "".join(open(path).read() for path in params.arguments["paths"])
-    return types.CallToolResult(content=[types.TextContent(text=text)])
+    result = {"files": [open(path).read() for path in params.arguments["paths"]]}
+    text = types.TextContent(text=json.dumps(result))
+    return types.CallToolResult(content=[text], structured_content=result)
 
 async def main():
     server = Server("bare", on_list_tools=list_tools, on_call_tool=call_tool)
