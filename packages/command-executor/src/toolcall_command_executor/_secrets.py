@@ -36,7 +36,7 @@ _KEY_LINE = re.compile(r"^[ \t]*([A-Za-z0-9+/]{20,}={0,2})[ \t]*$", re.MULTILINE
 # `.env`, `.npmrc`, INI, TOML and YAML all come down to a name, `=` or `:`, and a value.
 _ASSIGNMENT = re.compile(
     r"""(?<![\w.-])([\w.-]++)["']?[^\S\n]*+(?:=|:(?=[\s"']))[^\S\n]*+
-    (?:"((?:[^"\\]|\\.)*+)"|'([^']*+)'|`([^`]*+)`|(?![{\[])([^\n]*))""",
+    (?:"((?>[^"\\]|\\.)*+)"|'([^']*+)'|`([^`]*+)`|(?![{\[])([^\n]*))""",
     re.VERBOSE | re.DOTALL,
 )
 _NETRC_OR_PGPASS = re.compile(

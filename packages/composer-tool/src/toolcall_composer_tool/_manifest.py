@@ -19,7 +19,7 @@ TOO_LARGE = f"{MANIFEST} is larger than the limit of {MAX_BYTES >> 20} MiB."
 
 _MAX_PROBLEMS = 20
 _TOO_DEEP = f"it is nested more than {MAX_DEPTH} levels deep"
-_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|[{}\[\]]|[^\s,:{}\[\]"]+')
+_TOKEN = re.compile(r'"(?>[^"\\]++|\\.)*+"|[{}\[\]]|[^\s,:{}\[\]"]+')
 
 
 class ManifestError(ValueError):

@@ -7,7 +7,7 @@ place could do better, so nothing is lost by never going back.
 import re
 import string
 
-_TOKEN = re.compile(r"\*+|\\.|\[[!^]?+\]?+(?:\[:\w+:\]|\\.|[^\]\\])*+\]|.", re.DOTALL)
+_TOKEN = re.compile(r"\*+|\\.|\[[!^]?+\]?+(?>\[:\w+:\]|\\.|[^\]\\])*+\]|.", re.DOTALL)
 _MEMBER = re.compile(r"\[:(\w+):\]|(\\.|.)(?:-(\\.|.))?", re.DOTALL)
 _CLASSES = {
     "alnum": "a-zA-Z0-9",

@@ -25,16 +25,16 @@ _NOISE = re.compile(
 )
 # The manual that follows a usage error. The error and the "Usage:" lines come before it.
 _OPTIONS = re.compile(
-    rf"^{_ERROR} ?\n{_ERROR} Options:\n(?:{_ERROR}(?: (?:[\[ ]|alias).*| )?\n){{1,400}}+"
+    rf"^{_ERROR} ?\n{_ERROR} Options:\n(?>{_ERROR}(?: (?:[\[ ]|alias).*| )?\n){{1,400}}+"
     rf'{_ERROR} Run "npm help .*\n',
     re.MULTILINE,
 )
 _DEPRECATED = re.compile(rf"^{_WARN} deprecated @?[^\s@]++@[^\s:]++: .*\n?", re.MULTILINE)
 _ENGINE = re.compile(
-    rf"^({_WARN} EBADENGINE) Unsupported engine \{{\n((?:\1  .*\n){{1,20}}+)\1 \}}$", re.MULTILINE
+    rf"^({_WARN} EBADENGINE) Unsupported engine \{{\n((?>\1  .*\n){{1,20}}+)\1 \}}$", re.MULTILINE
 )
 # The second form is npm 12's.
-_BANNER = re.compile(r"^\n> (?:\S++ )?\S++\n(?:> .*\n)++\n|^npm notice run .*\n", re.MULTILINE)
+_BANNER = re.compile(r"^\n> (?:\S++ )?\S++\n(?>> .*\n)++\n|^npm notice run .*\n", re.MULTILINE)
 _UNAUTHORIZED = re.compile(
     rf'^{_ERROR} code (?:E401|E403|ENEEDAUTH)$|^{_WARN} audit 40[13] |"code": "E40[13]"',
     re.MULTILINE,

@@ -7,7 +7,7 @@ from toolcall_spi import InvalidToolCallError
 
 MAX_LENGTH = 32_768
 
-_QUOTED = re.compile(r"""'[^']*+'|"(?:[^"\\]|\\.)*+"|\\\r\n|\\.""", re.DOTALL)
+_QUOTED = re.compile(r"""'[^']*+'|"(?>[^"\\]|\\.)*+"|\\\r\n|\\.""", re.DOTALL)
 _OPERATOR = re.compile(r"[|&;<>]+|\$\(|`|[\r\n]")
 _UNSENDABLE = re.compile("[\0\ud800-\udfff]")
 # What a word processor or a web page makes of a space, a quote or a flag's hyphen.

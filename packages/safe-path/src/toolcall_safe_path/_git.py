@@ -18,7 +18,7 @@ _MAX_INCLUDE_DEPTH = 10  # git's own limit
 _TOKEN = re.compile(
     r"""\[ (?P<section>[\w.-]+) (?P<subsection>[ \t]+"(?:\\.|[^"\\\n])*")? \]
       | (?P<key>[a-zA-Z][\w-]*) [ \t]* (?: = (?P<value>
-            (?: "(?:\\.|[^"\\\n])*+" | \\. | [^"\\\n\#;] )*+ ) )?
+            (?> "(?>\\.|[^"\\\n])*+" | \\. | [^"\\\n\#;] )*+ ) )?
       | [^\s][^\n]*""",
     re.VERBOSE | re.DOTALL,
 )
