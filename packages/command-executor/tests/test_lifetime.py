@@ -128,6 +128,14 @@ def test_a_flood_does_not_escape_the_timeout(executor):
     assert executor.run(Command(["yes"], timeout=0.3)).ending == "timeout"
 
 
+def test_no_script_goes_on_to_its_next_step_while_it_is_ended(plain):
+    script = "for n in $(seq 100); do sh -c 'sleep 300; echo went on' & done; echo ready; wait"
+    for _ in range(5):
+        with plain.start(sh(script)) as process:
+            assert process.wait_for("ready", timeout=60)
+            assert process.stop().stdout == "ready\n"
+
+
 def test_only_silence_counts_as_idle(plain):
     chatty = "for n in 1 2 3 4 5 6 7 8 9 10 11 12; do echo $n >&2; sleep 0.2; done; sleep 300"
     outcome = plain.run(sh(chatty, idle_timeout=2))

@@ -80,12 +80,13 @@ class Bubblewrap:
 
     def terminate(self) -> None:
         # Not bwrap itself, whose end would kill the rest before they could clean up.
-        if not send(descendants(self._bwrap.pid) - self._init(), signal.SIGTERM):
+        init = self._init()
+        if not send([p for p in descendants(self._bwrap.pid) if p not in init], signal.SIGTERM):
             self.kill()
 
     def kill(self) -> None:
         # The group too, for a first process that is born between the listing and the signal.
-        send({-self._bwrap.pid, *descendants(self._bwrap.pid)}, signal.SIGKILL)
+        send([-self._bwrap.pid, *descendants(self._bwrap.pid)], signal.SIGKILL)
 
     def wait(self) -> int:
         code = self._bwrap.wait()
@@ -93,7 +94,7 @@ class Bubblewrap:
         deadline = time.monotonic() + 3
         for pid in self._init():
             while status(pid)[:1] not in ([], [b"Z"]) and time.monotonic() < deadline:
-                send({pid}, signal.SIGKILL)
+                send([pid], signal.SIGKILL)
                 time.sleep(0.0002)
         return code if code >= 0 else 128 - code
 

@@ -16,16 +16,17 @@ TERMINATE, KILL = b"T", b"K"
 _PR_SET_CHILD_SUBREAPER = 36
 
 
-def descendants(ancestor: int, marker: str = "") -> set[int]:
-    """Return the processes below `ancestor`."""
+def descendants(ancestor: int, marker: str = "") -> list[int]:
+    """Return the processes below `ancestor`, parents first.
+
+    A shell whose child is ended before it would go on to its next command.
+    """
     children: dict[int, list[int]] = {}
     for pid, parent in _from_proc() if sys.platform == "linux" else from_ps(ancestor, marker):
         children.setdefault(parent, []).append(pid)
-    found, queue = set(), [ancestor]
-    while queue:
-        below = children.pop(queue.pop(), [])
-        found.update(below)
-        queue += below
+    found = children.pop(ancestor, [])
+    for pid in found:
+        found += children.pop(pid, [])
     return found
 
 
@@ -58,7 +59,7 @@ def from_ps(ancestor: int, marker: str) -> list[tuple[int, int]]:
     ]
 
 
-def send(pids: set[int], number: int) -> bool:
+def send(pids: list[int], number: int) -> bool:
     """Signal each process, or group if negative. Return whether any could be signalled."""
     reached = False
     for pid in pids:
@@ -120,7 +121,7 @@ def _main(line: int, plan_fd: int) -> int:
 
     deadline = time.monotonic() + 3
     while (_reap(codes) or sys.platform != "linux") and time.monotonic() < deadline:
-        if not send({-child, *descendants(os.getpid(), marker)}, signal.SIGKILL):
+        if not send([-child, *descendants(os.getpid(), marker)], signal.SIGKILL):
             break
         time.sleep(0.002)
     if order == b"":
