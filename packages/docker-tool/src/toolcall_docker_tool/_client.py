@@ -82,6 +82,7 @@ class Client:
         abort: Callable[[], bool] = bool,
     ) -> Outcome:
         """Run a command whose output is for the model. It is cancelled once `abort` is true."""
+        self._answers.clear()
         return self._run(
             Command(
                 [self._settings.docker_path, *args],
@@ -97,6 +98,10 @@ class Client:
 
     def attempt(self, *args: str, env: Mapping[str, str] | None = None) -> Outcome:
         """Run a command whose output is for us, and therefore not masked. It may fail."""
+        self._answers.clear()
+        return self._raw(args, env)
+
+    def _raw(self, args: Sequence[str], env: Mapping[str, str] | None = None) -> Outcome:
         command = Command(
             [self._settings.docker_path, *args],
             env=self.environment() if env is None else env,
@@ -142,8 +147,7 @@ class Client:
     def _ask(self, *args: str) -> Outcome:
         """Several checks in a row want the same answer. It stands until another command runs."""
         if args not in self._answers:
-            earlier = self._answers.copy()
-            self._answers.update(earlier | {args: self.attempt(*args)})
+            self._answers[args] = self._raw(args)
         return self._answers[args]
 
     def _variables(self) -> dict[str, str]:
@@ -154,7 +158,6 @@ class Client:
         return table
 
     def _run(self, command: Command, *, report: bool, abort: Callable[[], bool] = bool) -> Outcome:
-        self._answers.clear()
         left = max(self._deadline - time.monotonic(), 0.001)
         return self._executor.run(
             attrs.evolve(command, timeout=left, confinement="never"),
