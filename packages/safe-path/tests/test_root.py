@@ -139,7 +139,7 @@ def test_swapping_a_folder_for_an_outside_link_never_escapes(root, project, outs
     actions = [
         lambda: root.read("swapped/canary"),
         lambda: root.read("./swapped/canary"),
-        lambda: root.write("swapped/victim", b"inside", sync=False),
+        lambda: root.write("swapped/victim", b"inside"),
         lambda: root.delete("swapped/victim"),
         lambda: b"".join(read_met(root, f) for f in root.walk("swapped") if f.files),
     ]

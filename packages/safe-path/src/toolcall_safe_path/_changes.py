@@ -19,8 +19,6 @@ def put(
     old: os.stat_result | None,
     permissions: int | None,
     note: Callable[[str], None],
-    *,
-    sync: bool,
 ) -> None:
     """Fill a new file beside the target, then give it the target's name in one step."""
     name = TEMPORARY_PREFIX + os.urandom(8).hex()
@@ -36,7 +34,7 @@ def put(
                 _inherit(at, old, fd)
             if permissions is not None:
                 os.fchmod(fd, permissions)
-            if sync and old is not None:  # or a power cut could leave neither old nor new content
+            if old is not None:  # or a power cut could leave neither old nor new content
                 os.fsync(fd)
         if old is None:
             rename_new(at.fd, name, at.fd, at.name)

@@ -248,12 +248,11 @@ class Root:
         *,
         parents: bool = False,
         permissions: int | None = None,
-        sync: bool = True,
         dry_run: bool = False,
     ) -> None:
         """Write a file whole or not at all. One that exists keeps its permissions and owner.
 
-        With `sync`, content that replaces a file is flushed to the disk first.
+        Content that replaces a file is flushed to the disk first.
         Here and below, `dry_run` makes every check and changes nothing.
         """
         if mode not in ("create_new", "overwrite", "append"):
@@ -269,7 +268,7 @@ class Root:
                 chunks = itertools.chain(chunks_of(source), chunks)
             stack.enter_context(self._parents_made(at))
             note = lock_of(self.path).note_temporary
-            _changes.put(at, chunks, old, permissions, note, sync=sync)
+            _changes.put(at, chunks, old, permissions, note)
 
     def make_folder(self, path: StrPath, permissions: int | None = None) -> None:
         """Make a folder and its parents unless they exist, and set its permissions if given."""
