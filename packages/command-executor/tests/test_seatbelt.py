@@ -1,7 +1,7 @@
 """The text of the macOS profile. On macOS, the other modules run real programs under it."""
 
-from toolcall_command_executor._launch import Access
-from toolcall_command_executor._seatbelt import profile
+from toolcall_command_executor._sandbox.launch import Access
+from toolcall_command_executor._sandbox.seatbelt import profile
 
 
 def rules(**access):

@@ -10,10 +10,10 @@ from ._errors import (
 )
 from ._executor import Executor
 from ._guard import Guard
-from ._policy import SandboxPolicy
 from ._process import Process
 from ._redactor import MASK, Redactor
-from ._sandboxes import SandboxStatus, check_sandboxes, diagnose
+from ._sandbox.choice import SandboxStatus, check_sandboxes, diagnose
+from ._sandbox.policy import SandboxPolicy
 from ._secrets import is_secret_key
 from ._text import shorten
 

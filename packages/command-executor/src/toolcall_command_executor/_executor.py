@@ -12,7 +12,6 @@ from pathlib import Path
 
 from toolcall_safe_path import Root, StateError, state_folder
 
-from . import _sandboxes
 from ._command import Command, Outcome, StrPath
 from ._environment import find_program, inside, scrubbed, within
 from ._errors import (
@@ -22,10 +21,11 @@ from ._errors import (
     SandboxUnavailableError,
 )
 from ._guard import Guard
-from ._launch import Access, Launch, Spawn
-from ._policy import SandboxPolicy
 from ._process import Process
 from ._redactor import Redactor
+from ._sandbox import choice
+from ._sandbox.launch import Access, Launch, Spawn
+from ._sandbox.policy import SandboxPolicy
 from ._secret_files import SecretFiles
 from ._secrets import Secrets
 from ._supervised import Supervised
@@ -177,10 +177,10 @@ class Executor:
                     "Project code is not run, because the project folder holds the whole home "
                     "folder, with its keys and shell start-up files. The operator can choose the "
                     'project\'s own folder as the root, or accept this with `write_paths = ["~"]`. '
-                    + _sandboxes.OPT_OUT
+                    + choice.OPT_OUT
                 )
         try:
-            return _sandboxes.choose(self.policy, self._path)
+            return choice.choose(self.policy, self._path)
         except SandboxUnavailableError:
             if command.confinement == "required":
                 raise

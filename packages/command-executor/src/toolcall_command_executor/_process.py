@@ -13,8 +13,8 @@ from typing import Self
 from ._capture import Capture
 from ._command import Command, Ending, Outcome, Output
 from ._errors import CommandError
-from ._launch import Launch, Spawn, Tree, pipe
 from ._redactor import Redactor
+from ._sandbox.launch import Launch, Spawn, Tree, pipe
 from ._text import clean
 
 _GRACE = 2.0  # seconds between TERM and KILL

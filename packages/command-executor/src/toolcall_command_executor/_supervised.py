@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from . import _supervisor
-from ._launch import Launch, data_fd, helper_env, script
+from ._sandbox.launch import Launch, data_fd, helper_env, script
 
 
 class Supervised:

@@ -8,10 +8,10 @@ import subprocess
 import time
 from collections.abc import Iterable, Iterator, Sequence
 
-from ._environment import resolve, within
-from ._errors import CommandError
-from ._launch import Access, Launch, data_fd, helper_env, pipe
-from ._supervisor import descendants, send, status
+from .._environment import resolve, within
+from .._errors import CommandError
+from .._supervisor import descendants, send, status
+from .launch import Access, Launch, data_fd, helper_env, pipe
 
 _O_PATH = getattr(os, "O_PATH", 0)  # macOS imports this module too
 _HOME = "/run/toolcall/home"

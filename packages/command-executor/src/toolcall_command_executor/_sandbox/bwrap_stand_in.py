@@ -1,6 +1,6 @@
 """A stand-in for `bwrap` on a Linux that allows namespaces but lacks the program.
 
-This file is run as a script. It takes the options that `_bubblewrap` writes, and no others, and
+This file is run as a script. It takes the options that `bubblewrap.py` writes, and no others, and
 builds the same sandbox from the same kernel features. It imports nothing from its own package.
 """
 

@@ -4,8 +4,8 @@ import contextlib
 import os
 from collections.abc import Sequence
 
-from ._launch import Access, Launch, Tree
-from ._supervised import Supervised
+from .._supervised import Supervised
+from .launch import Access, Launch, Tree
 
 PROGRAM = "/usr/bin/sandbox-exec"
 # No Launch Services, Apple events, pasteboard or launchd: each could start a program outside.

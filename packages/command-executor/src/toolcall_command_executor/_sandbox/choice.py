@@ -10,16 +10,16 @@ from pathlib import Path
 
 import attrs
 
-from . import _seatbelt
-from ._bubblewrap import Bubblewrap
-from ._command import Command
-from ._environment import find_program
-from ._errors import CommandError, SandboxUnavailableError
-from ._launch import Access, Launch, Spawn, script
-from ._policy import SandboxPolicy
-from ._process import Process
-from ._redactor import Redactor
-from ._toolchain import system_paths
+from .._command import Command
+from .._environment import find_program
+from .._errors import CommandError, SandboxUnavailableError
+from .._process import Process
+from .._redactor import Redactor
+from .._toolchain import system_paths
+from . import seatbelt
+from .bubblewrap import Bubblewrap
+from .launch import Access, Launch, Spawn, script
+from .policy import SandboxPolicy
 
 _OF_PLATFORM = {"linux": ("bubblewrap", "namespaces"), "darwin": ("sandbox-exec",)}
 _REMEDIES = {
@@ -83,10 +83,10 @@ def _check(name: str, root: str | os.PathLike[str] | None) -> tuple[SandboxStatu
         return SandboxStatus(name, False, problem, remedy), None
     spawn: Spawn
     if name == "sandbox-exec":
-        program, spawn = [_seatbelt.PROGRAM], _seatbelt.spawn
+        program, spawn = [seatbelt.PROGRAM], seatbelt.spawn
     else:
         if name == "namespaces":
-            program = script(os.path.join(os.path.dirname(__file__), "_namespaces.py"))
+            program = script(os.path.join(os.path.dirname(__file__), "bwrap_stand_in.py"))
         elif bwrap := find_program("bwrap", root):
             program = [bwrap]
         else:

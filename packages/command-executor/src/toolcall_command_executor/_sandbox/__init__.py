@@ -1,0 +1,1 @@
+"""Confine a program with what the operating system offers."""
