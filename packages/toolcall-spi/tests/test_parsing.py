@@ -10,7 +10,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from testing.plugin import fault_rounds
-from toolcall_spi import InvalidToolCallError, Parameters, Toolbox, tool
+from toolcall_spi import (
+    InvalidToolCallError,
+    Parameters,
+    Toolbox,
+    ToolConfigurationError,
+    ToolExecutionError,
+    tool,
+)
 
 
 class Colour(enum.StrEnum):
@@ -20,7 +27,7 @@ class Colour(enum.StrEnum):
 
 @attrs.define
 class Item:
-    path: Annotated[str, MinLen(1), MaxLen(4)]
+    path: Annotated[str, Len(1, 4)]
     mode: Literal["a", "b"] = "a"
 
 
@@ -32,7 +39,7 @@ class Everything:
     flag: bool = False
     level: Literal[0, 1] = 0
     colour: Colour = Colour.RED
-    items: Annotated[list[Item], Len(0, 2)] = attrs.Factory(list)
+    items: Annotated[list[Item], MaxLen(2)] = attrs.Factory(list)
     names: tuple[str, ...] = ()
     pairs: dict[str, str] | None = None
     either: Annotated[str | list[str], MinLen(1)] = "x"
@@ -63,11 +70,12 @@ VALUES = st.recursive(
 KEYS = st.sampled_from([*PARAMETERS.schema["properties"], "unknown"])
 
 
-def without_null_slips(data):
-    """Leave out nulls in optional places. No generated string holds an array or an object."""
+def without_near_misses(data):
+    """Leave out what says nothing. No generated string holds an array or an object."""
     data = {k: v for k, v in data.items() if v is not None or k in ("text", "limit", "unknown")}
+    data = {k: v for k, v in data.items() if v not in ("", [], {}) or k in ("text", "unknown")}
     for item in data["items"] if isinstance(data.get("items"), list) else ():
-        if isinstance(item, dict) and item.get("mode", "") is None:
+        if isinstance(item, dict) and item.get("mode", "a") in (None, "", [], {}):
             del item["mode"]
     return data
 
@@ -75,7 +83,7 @@ def without_null_slips(data):
 @settings(max_examples=fault_rounds(10) * 150)
 @given(st.dictionaries(KEYS, VALUES, max_size=2), st.booleans())
 def test_the_parser_and_jsonschema_agree(data, with_text):
-    data = without_null_slips({"text": "t", **data} if with_text else data)
+    data = without_near_misses({"text": "t", **data} if with_text else data)
     try:
         PARAMETERS.parse(data)
         accepted = True
@@ -111,7 +119,6 @@ def test_values_become_their_types():
         ("colour", 7, "must be a string, got int."),
         ("names", "abc", "must be an array, got string."),
         ("either", 3, "must be a string or an array, got int."),
-        ("either", [], "must not be empty."),
         ("count", 9, "must be at most 5, got 9."),
         ("limit", 0, "must be at least 1, got 0."),
     ],
@@ -148,6 +155,50 @@ def test_null_for_an_optional_parameter_is_leaving_it_out():
     nulls = {"count": None, "colour": None, "items": [{"path": "a", "mode": None}]}
     parsed = PARAMETERS.parse({"text": "t", "data": {"kept": None}, **nulls})
     assert parsed == Everything("t", items=[Item("a")], data={"kept": None})
+
+
+def test_a_blank_optional_parameter_is_left_out_at_any_depth():
+    blanks = {"either": [], "colour": "", "count": "", "pairs": {}, "names": "[]"}
+    parsed = PARAMETERS.parse({"text": "", "items": [{"path": "a", "mode": ""}], **blanks})
+    assert parsed == Everything("", items=[Item("a")])
+    assert message(items=[{"path": ""}]).endswith('"items[0].path" must not be empty.')
+
+
+def test_a_least_length_of_zero_gives_a_blank_its_meaning():
+    @attrs.define
+    class Join:
+        start: str = "<"
+        separator: Annotated[str, MinLen(0)] = ","
+
+    assert Parameters(Join, "Demo").parse({"start": "", "separator": ""}) == Join("<", "")
+
+
+def test_what_is_hidden_is_not_offered_but_reaches_the_tool():
+    parameters = Parameters(Everything, "Demo", hidden=["flag", "items.mode=b"])
+    offered = parameters.schema["properties"]
+    assert "flag" not in offered
+    assert offered["items"]["items"]["properties"]["mode"]["enum"] == ["a"]
+    assert parameters.parse({"text": "t", "flag": True, "count": None}).flag
+    for entry in ("text", "flg", "items.mode=c"):
+        with pytest.raises(ToolConfigurationError, match=entry):
+            Parameters(Everything, "Demo", hidden=[entry])
+
+
+@pytest.mark.parametrize("bug", [KeyError, TypeError, AttributeError])
+def test_a_bug_in_the_authors_check_is_not_the_models_error(bug):
+    @attrs.define
+    class Buggy:
+        def __attrs_post_init__(self):
+            raise bug("oops")
+
+    @attrs.define
+    class Outer:
+        inner: Buggy | str
+
+    box = Toolbox([tool(lambda args: {}, name="demo", description="D.", parameters=Outer)])
+    with pytest.raises(ToolExecutionError, match=f"demo failed: {bug.__name__}") as caught:
+        box.call("demo", {"inner": {}})
+    assert type(caught.value.__cause__) is bug
 
 
 def test_a_combination_is_checked_in_code_under_a_flat_schema():

@@ -83,7 +83,7 @@ def test_editing_a_definition_changes_nothing():
 def test_read_only_depends_on_the_arguments():
     box = Toolbox([note])
     assert box.is_read_only("note", '{"path": "a"}')
-    assert not box.is_read_only("note", {"path": "a", "content": ""})
+    assert not box.is_read_only("note", {"path": "a", "content": "x"})
     assert not box.is_read_only("note", "{")
     assert not box.is_read_only("other", {})
 

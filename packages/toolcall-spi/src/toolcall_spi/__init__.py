@@ -1,5 +1,6 @@
 """What a tool is, and how it is validated, configured, discovered and dispatched."""
 
+from ._actions import Action, Actions
 from ._context import Context
 from ._errors import (
     InvalidToolCallError,
@@ -18,6 +19,8 @@ from ._tool import Definition, Tool, tool
 from ._toolbox import Toolbox
 
 __all__ = [
+    "Action",
+    "Actions",
     "Call",
     "Check",
     "Context",

@@ -1,6 +1,8 @@
 """JSON Schema from an attrs class, in the subset that every model API accepts."""
 
+import copy
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -86,8 +88,11 @@ def _class_schema(cls: type, parents: tuple[type, ...]) -> dict[str, Any]:
 
 
 def _default(value: Any) -> dict[str, Any]:
+    """Return the `default` keyword, unless a model would assume that default anyway."""
+    if value is False or value in (None, (), ""):
+        return {}
     try:
-        return {} if value in (None, ()) else {"default": plain(value)}
+        return {"default": plain(value)}
     except BadDataError:
         return {}
 
@@ -148,4 +153,30 @@ def _inline(node: Any, root: dict[str, Any], trail: tuple[str, ...]) -> Any:
             result[key] = _inline(value, root, trail)
     if result.get("type") == "array":
         result.setdefault("items", {})
+    return result
+
+
+def without(schema: dict[str, Any], hidden: Iterable[str]) -> dict[str, Any]:
+    """Return a copy of a schema that does not offer the `hidden` parameters and choices.
+
+    Each is a name such as "encoding", a name inside another such as "files.mode", or one of a
+    parameter's choices, such as "files.mode=overwrite".
+    """
+    result = copy.deepcopy(schema)
+    for entry in hidden:
+        place, _, choice = entry.partition("=")
+        *outer, name = place.split(".")
+        try:
+            parent = result
+            for step in outer:
+                parent = parent["properties"][step]
+                parent = parent.get("items", parent)
+            if choice:
+                parent["properties"][name]["enum"].remove(choice)
+            else:
+                del parent["properties"][name]
+        except (KeyError, ValueError):
+            raise ToolConfigurationError(f'There is no "{entry}" to hide.') from None
+        if not choice and name in parent.get("required", ()):
+            raise ToolConfigurationError(f'"{entry}" is required, so it cannot be hidden.')
     return result

@@ -1,9 +1,11 @@
 """The fast pass: strict cattrs hooks that accept or refuse, and never explain.
 
 By default cattrs coerces (`"false"` to True, `3.9` to 3), so each hook here replaces one of
-its own. They accept exactly what the schema of the same hint accepts.
+its own. They accept exactly what the schema of the same hint accepts, and raise `MismatchError`
+for the rest. Any other exception comes from the code of the class that is being built.
 """
 
+import functools
 import math
 import operator
 from collections.abc import Callable
@@ -15,7 +17,7 @@ import cattrs
 
 from . import _hints
 from ._schema import schema_of
-from ._values import MAX_CHARACTERS, MAX_ITEMS, branches, plain, plain_text
+from ._values import BLANKS, MAX_CHARACTERS, MAX_ITEMS, branches, plain, plain_text, takes_blank
 
 Hook = Callable[[Any, Any], Any]
 
@@ -56,22 +58,29 @@ def _exact(value: Any, hint: Any) -> Any:
     return value
 
 
-def _choice(hint: Any) -> Hook:
+def _choice(hooks: "Hooks", hint: Any) -> Hook:
     choices = _hints.choices(hint)
     kind = type(next(iter(choices)))
-    hook = hook_for(kind)
-    return lambda value, _: choices[hook(value, kind)]
+    hook = hooks.get(kind)
+
+    def structure(value: Any, _: Any) -> Any:
+        key = hook(value, kind)
+        if key not in choices:
+            raise MismatchError
+        return choices[key]
+
+    return structure
 
 
-def _union(hint: Any) -> Hook:
-    options = [(hook_for(member), member) for member in _hints.members(hint)]
+def _union(hooks: "Hooks", hint: Any) -> Hook:
+    options = [(hooks.get(member), member) for member in _hints.members(hint)]
 
     def structure(value: Any, _: Any) -> Any:
         failure: Exception = MismatchError()
         for hook, member in options:
             try:
                 return hook(value, member)
-            except (MismatchError, KeyError):
+            except MismatchError:
                 continue
             except ValueError as error:
                 failure = error
@@ -80,11 +89,11 @@ def _union(hint: Any) -> Hook:
     return structure
 
 
-def _container(hint: Any) -> Hook:
+def _container(hooks: "Hooks", hint: Any) -> Hook:
     found = _hints.container(hint)
     assert found
     kind, item = found
-    hook = hook_for(item)
+    hook = hooks.get(item)
     source: Any = dict if kind is dict else list
 
     def structure(value: Any, _: Any) -> Any:
@@ -112,9 +121,9 @@ _LIMITS: dict[str, tuple[tuple[type, ...], Callable[[Any, Any], bool]]] = {
 }
 
 
-def _annotated(hint: Any) -> Hook:
+def _annotated(hooks: "Hooks", hint: Any) -> Hook:
     bare, _ = _hints.unwrap(hint)
-    hook = hook_for(bare)
+    hook = hooks.get(bare)
     # Read back from the schema, so that the two cannot differ.
     limits = [
         (*_LIMITS[keyword], bound)
@@ -132,7 +141,8 @@ def _annotated(hint: Any) -> Hook:
     return structure
 
 
-# Values that their hook would return unchanged. Skipping the call halves the time of a parse.
+# Tests, with @ for the value, that pass where the hook would return the value unchanged.
+# Skipping those calls halves the time of a parse.
 _SHORTCUTS = {
     str: f"type(@) is str and @.isascii() and len(@) <= {MAX_CHARACTERS}",
     int: "type(@) is int",
@@ -140,28 +150,28 @@ _SHORTCUTS = {
 }
 
 
-def _instance(cls: type) -> Hook:
-    scope: dict[str, Any] = {"cls": cls, "MismatchError": MismatchError, "NOTHING": attrs.NOTHING}
+def _instance(hooks: "Hooks", cls: type) -> Hook:
+    """Write and compile the function that builds one attrs class, as cattrs itself does."""
+    scope: dict[str, Any] = {"cls": cls, "MismatchError": MismatchError, "BLANKS": BLANKS}
     lines, passed, required = [], [], 0
-    for index, (field, hint) in enumerate(_hints.fields(cls)):
-        bare, notes = _hints.unwrap(hint)
-        if all(isinstance(note, str) for note in notes):
-            hint = bare
+    for index, (field, declared) in enumerate(_hints.fields(cls)):
+        bare, notes = _hints.unwrap(declared)
+        hint = bare if all(isinstance(note, str) for note in notes) else declared
         name = f"value{index}"
         # An attrs `__init__` calls a field's factory when it is given NOTHING.
         default = attrs.NOTHING if hasattr(field.default, "factory") else field.default
-        scope |= {f"hook{index}": hook_for(hint), f"hint{index}": hint, f"default{index}": default}
-        steps = [
-            f"{name} = data[{field.alias!r}]",
-            f"if not ({_SHORTCUTS.get(hint, 'False').replace('@', name)}):",
-            f"  {name} = hook{index}({name}, hint{index})",
-        ]
+        scope |= {f"hook{index}": hooks.get(hint), f"hint{index}": hint, f"default{index}": default}
+        shortcut = _SHORTCUTS.get(hint, "False").replace("@", name)
+        take = f"{name} = data[{field.alias!r}]"
+        check = f"if not ({shortcut}): {name} = hook{index}({name}, hint{index})"
         if field.default is attrs.NOTHING:
             required += 1
-            lines += steps
+            lines += [f"if {field.alias!r} not in data: raise MismatchError", take, check]
         else:
-            lines += [f"if {field.alias!r} in data:", "  known += 1", *(f"  {s}" for s in steps)]
-            lines += [f"else: {name} = default{index}"]
+            lines += [f"if {field.alias!r} in data:", "  known += 1", f"  {take}"]
+            if hooks.refuse_blanks and not takes_blank(schema_of(hint)):
+                lines += [f"  if not {name} and {name} in BLANKS: raise MismatchError"]
+            lines += [f"  {check}", f"else: {name} = default{index}"]
         passed.append(f"{field.alias}={name}" if field.kw_only else name)
     body = [
         "if type(data) is not dict: raise MismatchError",
@@ -174,21 +184,37 @@ def _instance(cls: type) -> Hook:
     return scope["structure"]  # type: ignore[no-any-return]
 
 
-_converter = cattrs.BaseConverter()
-_converter.register_structure_hook(str, _text)
-_converter.register_structure_hook(int, _integer)
-_converter.register_structure_hook(float, _number)
-_converter.register_structure_hook(bool, _exact)
-_converter.register_structure_hook(type(None), _exact)
-_converter.register_structure_hook(Path, _path)
-_converter.register_structure_hook_func(lambda hint: hint in (Any, object), lambda v, _: plain(v))
-_converter.register_structure_hook_factory(attrs.has, _instance)
-_converter.register_structure_hook_factory(lambda hint: bool(_hints.container(hint)), _container)
-_converter.register_structure_hook_factory(lambda hint: bool(_hints.members(hint)), _union)
-_converter.register_structure_hook_factory(lambda hint: bool(_hints.unwrap(hint)[1]), _annotated)
+class Hooks:
+    """The strict hook of each hint that `schema_of` accepts.
 
+    With `refuse_blanks`, an optional field that is "", [] or {} is a mismatch, so that the
+    caller takes its slow path and leaves the field out.
+    """
 
-def hook_for(hint: Any) -> Hook:
-    """Return the strict hook of a hint that `schema_of` accepts."""
-    # cattrs would take a StrEnum for a str before asking any factory.
-    return _choice(hint) if _hints.choices(hint) else _converter.get_structure_hook(hint)
+    def __init__(self, *, refuse_blanks: bool) -> None:
+        self.refuse_blanks = refuse_blanks
+        self._converter = converter = cattrs.BaseConverter()
+        converter.register_structure_hook(str, _text)
+        converter.register_structure_hook(int, _integer)
+        converter.register_structure_hook(float, _number)
+        converter.register_structure_hook(bool, _exact)
+        converter.register_structure_hook(type(None), _exact)
+        converter.register_structure_hook(Path, _path)
+        converter.register_structure_hook_func(
+            lambda hint: hint in (Any, object), lambda value, _: plain(value)
+        )
+        self._register(attrs.has, _instance)
+        self._register(_hints.container, _container)
+        self._register(_hints.members, _union)
+        self._register(lambda hint: _hints.unwrap(hint)[1], _annotated)
+
+    def get(self, hint: Any) -> Hook:
+        # cattrs would take a StrEnum for a str before asking any factory.
+        if _hints.choices(hint):
+            return _choice(self, hint)
+        return self._converter.get_structure_hook(hint)
+
+    def _register(self, applies: Callable[[Any], Any], make: Callable[..., Hook]) -> None:
+        self._converter.register_structure_hook_factory(
+            lambda hint: bool(applies(hint)), functools.partial(make, self)
+        )

@@ -1,4 +1,4 @@
-"""Plain JSON data within the size limits, and the two slips that are forgiven in it."""
+"""Plain JSON data within the size limits, and the near misses that are forgiven in it."""
 
 import json
 import math
@@ -11,6 +11,9 @@ from typing import Any
 MAX_CHARACTERS = 16 * 1024 * 1024
 MAX_ITEMS = 100_000
 MAX_DEPTH = 64
+
+BLANKS: tuple[Any, ...] = ("", [], {})
+"""The values that say nothing. Some models fill every optional parameter with one."""
 
 _TOO_DEEP = f"they are nested more than {MAX_DEPTH} levels deep"
 
@@ -102,8 +105,12 @@ def kinds(schema: Any) -> list[str]:
     return list(dict.fromkeys(found))
 
 
-def forgive(value: Any, schema: Any) -> Any:
-    """Undo two slips of models: null for "left out", and an array or object sent as text."""
+def forgive(value: Any, schema: Any, *, drop_blanks: bool = False) -> Any:
+    """Return a copy of `value` without the near misses that have only one reading.
+
+    An array or object that was sent as JSON text is decoded, and an optional member that is
+    null is left out. With `drop_blanks`, so is one that is "", [] or {}.
+    """
     wanted = kinds(schema)
     if isinstance(value, str) and "string" not in wanted and {"array", "object"} & {*wanted}:
         try:
@@ -114,22 +121,38 @@ def forgive(value: Any, schema: Any) -> Any:
             value = decoded
     for branch in branches(schema):
         if isinstance(value, list) and "items" in branch:
-            return [forgive(item, branch["items"]) for item in value]
+            return [forgive(item, branch["items"], drop_blanks=drop_blanks) for item in value]
         if isinstance(value, dict) and branch.keys() & {"properties", "additionalProperties"}:
-            known = branch.get("properties", {})
-            return {
-                key: forgive(item, known.get(key, branch.get("additionalProperties")))
-                for key, item in value.items()
-                if item is not None or not _null_means_absent(key, branch)
-            }
+            return _forgive_members(value, branch, drop_blanks)
     return value
 
 
-def _null_means_absent(key: str, schema: dict[str, Any]) -> bool:
-    member = schema.get("properties", {}).get(key)
-    if not isinstance(member, dict) or key in schema.get("required", ()):
-        return False
-    if "enum" in member:
-        return None not in member["enum"]
-    wanted = kinds(member)
-    return bool(wanted) and "null" not in wanted
+def _forgive_members(value: dict[str, Any], schema: Any, drop_blanks: bool) -> dict[str, Any]:
+    known, required = schema.get("properties", {}), schema.get("required", ())
+    kept = {}
+    for key, given in value.items():
+        member = known.get(key, schema.get("additionalProperties"))
+        item = forgive(given, member, drop_blanks=drop_blanks)
+        if key in known and key not in required:
+            if item is None and not _takes_null(member):
+                continue
+            if drop_blanks and item in BLANKS and not takes_blank(member):
+                continue
+        kept[key] = item
+    return kept
+
+
+def _takes_null(schema: Any) -> bool:
+    if isinstance(schema, dict) and "enum" in schema:
+        return None in schema["enum"]
+    wanted = kinds(schema)
+    return not wanted or "null" in wanted
+
+
+def takes_blank(schema: Any) -> bool:
+    """Whether a schema gives an empty value a meaning: by a least size of 0, or as a choice."""
+    return not kinds(schema) or any(
+        0 in (branch.get("minLength"), branch.get("minItems"), branch.get("minProperties"))
+        or "" in branch.get("enum", ())
+        for branch in branches(schema)
+    )
