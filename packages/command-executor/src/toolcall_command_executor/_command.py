@@ -1,4 +1,8 @@
-"""What to run, and what came of it."""
+"""What to run, and what came of it.
+
+A `Command` takes keywords of four kinds. Each kind is a class of its own, so that the code which
+enforces a limit, reads output, builds a sandbox or masks secrets is given only its own part.
+"""
 
 import os
 import re
@@ -12,64 +16,125 @@ from ._errors import InvalidCommandError
 StrPath = str | os.PathLike[str]
 Ending = Literal["exited", "timeout", "idle", "cancelled", "matched", "stopped"]
 
+# The surrogates from U+DC80 to U+DCFF stand for a file name's undecodable bytes, and can be sent.
+_UNSENDABLE = re.compile("[\0\ud800-\udc7f\udd00-\udfff]")
 
-@attrs.frozen
-class Command:
-    """One run of one program.
+
+@attrs.frozen(kw_only=True, slots=False)
+class TimeOptions:
+    """When a run is ended.
+
+    Attributes:
+        timeout: Seconds until the run ends as "timeout". None is no limit.
+        idle_timeout: Seconds without output until the run ends as "idle".
+        stop_on: Ends the run as "matched" if it is found in the last kilobyte of a stream, which
+            is searched once a second. End it with `\\Z` to catch a prompt.
+    """
+
+    timeout: float | None = 300
+    idle_timeout: float | None = None
+    stop_on: re.Pattern[str] | None = None
+
+
+@attrs.frozen(kw_only=True, slots=False)
+class OutputOptions:
+    """How output becomes text.
+
+    Attributes:
+        max_output: Characters kept of each stream, from its start and its end.
+        compact: Rewrites each stream's text after it is masked and before it is cut. A very long
+            stream comes as two texts, its start and its end.
+        keep: Is given the masked text of a stream that has to be cut, and returns the name under
+            which it can be read. The cut then gives that name.
+        clean: Drop colour codes, control characters and the earlier frames of a redrawn line.
+        raw_stdout: Return stdout as it came, unmasked, for code to parse. It is complete unless
+            `Outcome.truncated`; `max_output` then counts bytes.
+    """
+
+    max_output: int = 30_000
+    compact: Callable[[str], str] | None = None
+    keep: Callable[[str], str] | None = None
+    clean: bool = True
+    raw_stdout: bool = False
+
+
+@attrs.frozen(kw_only=True, slots=False)
+class MaskingOptions:
+    """What is masked besides the project's own secrets.
+
+    Attributes:
+        secrets: More values to mask.
+        variables: Names with values, such as a container's, of which the secret ones are masked.
+        env_files: More files, relative to the root, whose secret values are masked.
+        mask_root: Show the project's path as `.`. None leaves that to the executor.
+    """
+
+    secrets: Sequence[str] = attrs.field(default=(), repr=False)
+    variables: Mapping[str, str] = attrs.field(factory=dict, repr=False)
+    env_files: Sequence[StrPath] = ()
+    mask_root: bool | None = None
+
+
+@attrs.frozen(kw_only=True, slots=False)
+class SandboxOptions:
+    """What the program can reach. Never take a path for these from a model.
+
+    Attributes:
+        confinement: "required" is for whatever may run project code, and is refused where no
+            sandbox works. "preferred" is for calls that run none (`npm --version`), which then
+            run without one. "never" is for a trusted client such as `docker`, which also gets the
+            real home folder.
+        read_only: The sandbox keeps the project read-only.
+        network: False takes away the network that the policy gives.
+        read_paths: More host paths that this run may read.
+        writable: Paths that this run may write although they are protected or outside the root,
+            such as a repository's data. Only for a run that executes nothing from the project.
+        hidden_paths: Host paths that stay closed even inside a folder that this run may read.
+        lasting: Use the project's own home and temporary folders, which keep their content
+            between runs, instead of empty ones. Project code writes there, so a run that holds
+            credentials or has `writable` paths must not.
+        lasting_paths: More host paths in whose place a lasting run finds a private folder that
+            lasts, such as a package store that the user's other projects share.
+        home_files: Files for the private home folder, such as `{".npmrc": text}`.
+        temp_links: Links for an empty temporary folder, by name, to paths in the cache.
+    """
+
+    confinement: Literal["required", "preferred", "never"] = "required"
+    read_only: bool = False
+    network: bool = True
+    read_paths: Sequence[StrPath] = ()
+    writable: Sequence[StrPath] = ()
+    hidden_paths: Sequence[StrPath] = ()
+    lasting: bool = False
+    lasting_paths: Sequence[StrPath] = ()
+    home_files: Mapping[str, str] = attrs.field(factory=dict, repr=False)
+    temp_links: Mapping[str, StrPath] = attrs.field(factory=dict)
+
+
+@attrs.frozen(slots=False)
+class Command(TimeOptions, OutputOptions, MaskingOptions, SandboxOptions):
+    """One run of one program. It also takes the keywords of its four base classes.
 
     Attributes:
         argv: The program and its arguments. No shell sees them. A bare name is looked up with
             `find_program`; a relative path starts at the root.
         cwd: A folder inside the root.
         env: Variables on top of the allow-listed ones. A leading `~/` is the private home folder.
-        timeout: Seconds until the run ends as "timeout". None is no limit.
-        idle_timeout: Seconds without output until the run ends as "idle".
-        stop_on: Ends the run as "matched" if it is found in the last kilobyte of a stream, which
-            is searched once a second. End it with `\\Z` to catch a prompt.
-        compact: Rewrites each stream's text after it is masked and before it is cut. A very long
-            stream comes as two texts, its start and its end.
-        max_output: Characters kept of each stream, from its start and its end.
-        raw_stdout: Return stdout as it came, unmasked, for code to parse. It is complete unless
-            `Outcome.truncated`; `max_output` then counts bytes.
-        stdin: What the program reads, from a pipe, before the end of its input.
-        home_files: Files for the private home folder, such as `{".npmrc": text}`.
-        temp_links: Links for the private temporary folder, by name, to paths in the cache.
-        read_paths: More host paths that this run may read. Never take them from a model.
-        hidden_paths: Host paths that stay closed even inside a folder that this run may read.
-        read_only: The sandbox keeps the project read-only.
-        secrets: More values to mask.
-        variables: Names with values, such as a container's, of which the secret ones are masked.
-        env_files: More files, relative to the root, whose secret values are masked.
-        confinement: "required" is for whatever may run project code, and is refused where no
-            sandbox works. "preferred" is for calls that run none (`npm --version`), which then
-            run without one. "never" is for a trusted client such as `docker`, which also gets the
-            real home folder and is not watched by a `Guard`.
+        stdin: What the program reads, from a pipe, before the end of its input. With None the
+            input stays open and silent, which keeps a watcher running.
+
+    Raises:
+        InvalidCommandError: A value cannot be passed to a program, or two contradict each other.
     """
 
     argv: Sequence[str]
     cwd: StrPath = attrs.field(default=".", kw_only=True)
     env: Mapping[str, str] = attrs.field(factory=dict, kw_only=True, repr=False)
-    timeout: float | None = attrs.field(default=300, kw_only=True)
-    idle_timeout: float | None = attrs.field(default=None, kw_only=True)
-    stop_on: re.Pattern[str] | None = attrs.field(default=None, kw_only=True)
-    compact: Callable[[str], str] | None = attrs.field(default=None, kw_only=True)
-    max_output: int = attrs.field(default=30_000, kw_only=True)
-    raw_stdout: bool = attrs.field(default=False, kw_only=True)
-    stdin: str = attrs.field(default="", kw_only=True, repr=False)
-    home_files: Mapping[str, str] = attrs.field(factory=dict, kw_only=True, repr=False)
-    temp_links: Mapping[str, StrPath] = attrs.field(factory=dict, kw_only=True)
-    read_paths: Sequence[StrPath] = attrs.field(default=(), kw_only=True)
-    hidden_paths: Sequence[StrPath] = attrs.field(default=(), kw_only=True)
-    read_only: bool = attrs.field(default=False, kw_only=True)
-    secrets: Sequence[str] = attrs.field(default=(), kw_only=True, repr=False)
-    variables: Mapping[str, str] = attrs.field(factory=dict, kw_only=True, repr=False)
-    env_files: Sequence[StrPath] = attrs.field(default=(), kw_only=True)
-    confinement: Literal["required", "preferred", "never"] = attrs.field(
-        default="required", kw_only=True
-    )
+    stdin: str | None = attrs.field(default="", kw_only=True, repr=False)
 
     def __attrs_post_init__(self) -> None:
-        for name in ("argv", "read_paths", "hidden_paths", "secrets", "env_files"):
+        paths = ("read_paths", "writable", "hidden_paths", "lasting_paths", "env_files")
+        for name in ("argv", "secrets", *paths):
             if isinstance(getattr(self, name), str):
                 raise InvalidCommandError(f"{name} must be a list, not a string.")
         if not self.argv or not self.argv[0]:
@@ -82,9 +147,13 @@ class Command:
             raise InvalidCommandError("home_files must lie inside the home folder.")
         if any("/" in name for name in self.temp_links):
             raise InvalidCommandError("A name in temp_links cannot contain '/'.")
-        paths = (self.cwd, *self.home_files, *self.temp_links, *self.temp_links.values())
-        for text in (*self.argv, *self.env, *self.env.values(), *(os.fspath(p) for p in paths)):
-            if re.search("[\0\ud800-\udc7f\udd00-\udfff]", text):
+        if self.lasting and (self.writable or self.confinement == "never"):
+            raise InvalidCommandError(
+                "A trusted run cannot use the lasting home folder, where project code writes."
+            )
+        names = (self.cwd, *self.home_files, *self.temp_links, *self.temp_links.values())
+        for text in (*self.argv, *self.env, *self.env.values(), *map(os.fspath, names)):
+            if _UNSENDABLE.search(text):
                 raise InvalidCommandError(
                     "Arguments and variables cannot contain a NUL character or a lone surrogate."
                 )
@@ -106,7 +175,7 @@ class Outcome(Output):
         exit_code: The program's, or 128 plus the signal that ended it.
         ending: "exited" by itself, or why it was ended.
         truncated: Some of stdout was left out. Each stream also says so where it was cut.
-        notes: Sentences for the model, such as which protected paths were moved aside.
+        notes: Sentences for the model, such as what the sandbox kept from the program.
         sandbox: The sandbox that it ran in, if any.
     """
 

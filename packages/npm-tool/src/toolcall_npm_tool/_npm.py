@@ -24,6 +24,7 @@ from toolcall_command_executor import (
     diagnose,
     find_program,
 )
+from toolcall_command_executor.managers import npm as npmrc
 from toolcall_safe_path import PathPolicy, Root
 from toolcall_spi import (
     Context,
@@ -33,7 +34,7 @@ from toolcall_spi import (
     ToolExecutionError,
 )
 
-from . import _npmrc, _output
+from . import _output
 from ._parser import Invocation, parse
 from ._prefix import pinned_prefix, projects_around
 from ._settings import NpmSettings
@@ -128,7 +129,7 @@ class Npm:
         else:
             redactor = Redactor(paths=(root, self._root.given))
             shown, where = redactor.redact(shlex.join(["npm", *call.words])), str(command.cwd)
-        skipped = _npmrc.as_variables(_NO_EXTENSION).items() <= command.env.items() and any(
+        skipped = npmrc.as_variables(_NO_EXTENSION).items() <= command.env.items() and any(
             any(project.glob(".npm-extension.[cm]js")) for project in projects
         )
         notes = (_EXTENSION_SKIPPED,) if skipped else ()
@@ -160,7 +161,7 @@ class Npm:
         if program is None:
             raise SetupError("npm was not found. The operator can install it, or set npm_path.")
 
-        user = _npmrc.load(program, find_program("node", root))
+        user = npmrc.load(program, find_program("node", root))
         cache = self.executor.cache
         # On the command line, these outrank the project's .npmrc.
         pinned = {
@@ -188,14 +189,14 @@ class Npm:
 
         command = Command(
             [program, *(f"--{key}={value}" for key, value in pinned.items())],
-            env=_npmrc.as_variables(variables) | _NO_HOOKS | (_NO_LEFTHOOK if installs else {}),
+            env=npmrc.as_variables(variables) | _NO_HOOKS | (_NO_LEFTHOOK if installs else {}),
             max_output=settings.max_output_length,
-            stdin=_npmrc.as_file(credentials),
-            home_files={".npmrc": _npmrc.as_file(user.files), "lefthook.yml": "{}\n"},
+            stdin=npmrc.as_file(credentials),
+            home_files={".npmrc": npmrc.as_file(user.files), "lefthook.yml": "{}\n"},
             # Node keeps npm's compiled code there, which saves a tenth of a short call. Scripts
             # can write to it, so an npm that holds credentials starts without.
             temp_links={} if credentials else {"node-compile-cache": cache},
-            read_paths=_npmrc.paths_in(user.files | user.variables | credentials),
+            read_paths=npmrc.paths_in(user.files | user.variables | credentials),
             # The global one lies in Node's installation, which is readable.
             hidden_paths=user.sources,
             secrets=user.secrets,

@@ -1,7 +1,7 @@
 """Carry the user's npm configuration into a sandbox that cannot read their home folder.
 
 Only known settings carry over, since any other may hold a secret. The project's `.npmrc` is not
-read here: npm reads it, and `_npm.py` overrules what it must not decide.
+read here: npm reads it, and the caller overrules what it must not decide.
 """
 
 import base64
@@ -15,13 +15,17 @@ from urllib.parse import unquote
 
 import attrs
 
-from toolcall_command_executor import is_secret_key
-
-from ._vocabulary import names
+from .. import is_secret_key
 
 Value = str | list[str]
 
-_CARRIED = names("""
+
+def names(text: str) -> frozenset[str]:
+    """Return the words of a text, which is how the long lists of settings here are written."""
+    return frozenset(text.split())
+
+
+CARRIED = names("""
     allow-directory allow-file allow-git allow-remote allow-scripts audit audit-level before
     bin-links ca cafile cpu engine-strict fetch-retries fetch-retry-factor fetch-retry-maxtimeout
     fetch-retry-mintimeout fetch-timeout format-package-lock https-proxy ignore-extension
@@ -123,7 +127,7 @@ def _sift(settings: Mapping[str, Value], credentials: dict[str, Value]) -> dict[
             value = str(_path(value))
         if _CREDENTIAL.fullmatch(key):
             credentials[key] = value
-        elif key in _CARRIED or _ADDRESS.fullmatch(key):
+        elif key in CARRIED or _ADDRESS.fullmatch(key):
             if not key.endswith("proxy") and (url := _USERINFO.fullmatch(str(value))):
                 scheme, login, address = url.groups()
                 value = f"{scheme}//{address}"
