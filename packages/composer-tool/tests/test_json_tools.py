@@ -39,7 +39,9 @@ def test_the_tools_keep_the_contract_without_php(box, path, monkeypatch):
     monkeypatch.setenv("PATH", "")
     assert {*NAMES} <= {d.name for d in Toolbox.for_project(path.parent).definitions()}
     check_tool(box, {}, name="composer_json_read")
-    check_tool(box, {"data": {}}, {"json": "{}", "pretty": True}, name="composer_json_write")
+    check_tool(
+        box, {"data": {"name": "a/b"}}, {"json": "{}", "pretty": True}, name="composer_json_write"
+    )
     check_tool(box, {"operation": "write", "json": "{}"}, name="composer_json_file")
     assert box.is_read_only("composer_json_file", {"operation": "read"})
     assert not box.is_read_only("composer_json_file", {"operation": "write", "json": "{}"})
@@ -133,7 +135,7 @@ REAL = {
     ("parameters", "message"),
     [
         ({}, '"json" or "data"'),
-        ({"json": ""}, "empty"),
+        ({"json": " "}, "empty"),
         ({"json": "[]"}, "must be an object"),
         ({"json": '{\n "a": 1,\n}'}, "trailing comma"),
         ({"json": "{\n // no\n}"}, "line 2, column 2: JSON allows no comments"),
