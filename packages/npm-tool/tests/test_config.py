@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from testing.npm import Registry, manifest, project
-from toolcall_npm_tool import _npmrc
+from toolcall_command_executor.managers import npm as npmrc
 
 pytestmark = pytest.mark.needs("npm")
 TOKEN = "canary-4f9a7c21e8"
@@ -68,7 +68,7 @@ def test_the_users_file_is_read_as_npm_reads_it(home, monkeypatch):
         return {key: found.get(key) for key in keys.split()}
 
     theirs = read()
-    (home / ".npmrc").write_text(_npmrc.as_file(_npmrc.load("npm", None).files))
+    (home / ".npmrc").write_text(npmrc.as_file(npmrc.load("npm", None).files))
     monkeypatch.delenv("WHO")
     assert read() == theirs
     assert theirs["tag"] == "a b"
