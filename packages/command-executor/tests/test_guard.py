@@ -68,7 +68,8 @@ def test_many_new_paths_are_all_moved_and_briefly_reported(plain, project):
 
 
 def test_a_dependency_may_have_a_git_folder(executor):
-    outcome = run(executor, "mkdir -p vendor/a/.git node_modules/b/.git docs/.vscode")
+    record = """echo '{"packages": []}' >libs/composer/installed.json"""
+    outcome = run(executor, f"mkdir -p libs/a/.git libs/composer node_modules/b/.git; {record}")
     assert (outcome.ok, outcome.notes) == (True, ())
 
 

@@ -18,8 +18,8 @@ from toolcall_command_executor import (
     shorten,
 )
 from toolcall_command_executor._capture import _WINDOW
-from toolcall_command_executor._secrets import Secrets
 from toolcall_command_executor._text import clean
+from toolcall_safe_path.masking import Secrets
 
 SECRET = "Zq7xW2pLk9vB4nRt"
 

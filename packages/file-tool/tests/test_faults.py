@@ -172,6 +172,7 @@ def test_running_out_of_descriptors_at_any_step_is_clear_and_harmless(shop):
         def tree():
             return {str(p): p.is_file() and p.read_text() for p in pathlib.Path().rglob("*")}
         before, messages, hard = tree(), set(), resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+        call("file_read", paths=["file"])  # The index keeps one descriptor from its first use.
         used = len(os.listdir("/dev/fd")) - 1
         for spare in range(12, -1, -1):
             for act, take_back in steps:

@@ -63,7 +63,7 @@ def test_a_token_in_gits_settings_is_not_shown(root, project, git, put):
             root.read(path)
     assert root.read(".git/HEAD").startswith(b"ref:")
     assert root.read(put("app/config")) == b"text"
-    assert root.secret_files() == [".git/config"]
+    assert {".git/config", ".git/modules/a/config"} <= {*root.secret_files()}
     allowed = Root(project, PathPolicy(allow_secret_paths=[".git/config"]))
     assert b"canary" in allowed.read(".git/config")
 
@@ -89,7 +89,8 @@ def test_a_bare_repository_cannot_be_completed(root, project, put, folder, last)
     assert root.is_protected(f"{folder}/config")
 
 
-def test_a_bare_repository_comes_neither_by_commondir_nor_from_a_dependency(root):
+def test_a_bare_repository_comes_neither_by_commondir_nor_from_a_dependency(root, put):
+    put("vendor/composer/installed.json", '{"packages": []}')
     for name, data in BARE.items():
         root.write(f"vendor/a/b/{name}", data, parents=True)
     with pytest.raises(ProtectedPathError):

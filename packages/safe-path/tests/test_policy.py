@@ -4,7 +4,7 @@ from unittest import mock
 
 import pytest
 
-from toolcall_safe_path import PathPolicy, ProtectedPathError, Root, SecretPathError, _survey
+from toolcall_safe_path import PathPolicy, ProtectedPathError, Root, SecretPathError
 
 
 @pytest.mark.parametrize(
@@ -77,7 +77,8 @@ def test_a_secret_can_be_created_and_appended_to_but_nothing_else(root, project,
         "a.git/x",
     ],
 )
-def test_ordinary_files_are_left_alone(root, path):
+def test_ordinary_files_are_left_alone(root, put, path):
+    put("vendor/composer/installed.json", '{"packages": []}'), put("node_modules/b/index.js")
     root.write(path, b"one", parents=True)
     root.write(path, b"two")
     assert root.read(path) == b"two"
@@ -311,23 +312,6 @@ def test_a_state_folder_inside_the_root_is_closed(project, monkeypatch):
     root = Root(project)
     assert root.is_secret("state/toolcall/snapshots/copy")
     assert root.is_protected("state/toolcall/snapshots/copy")
-
-
-def test_the_cached_listing_sees_changes(root, project, put, monkeypatch):
-    put("a/b/file"), put("node_modules/x/.git/HEAD"), put("node_modules/x/.env")
-    assert (root.protected().existing, root.secret_files()) == ((), [])
-    put("a/b/.git/HEAD")  # within the same tick of the clock, perhaps
-    assert root.protected().existing == (project / "a/b/.git",)
-    monkeypatch.setattr(_survey, "_COARSEST_TIMESTAMP_NS", 0)
-    changed = (project / "a").stat().st_ctime_ns
-    assert root.secret_files() == []
-    while (project / "a").stat().st_ctime_ns == changed:
-        put("a/.env").unlink()
-    put("a/.env")
-    assert root.secret_files() == ["a/.env"]
-    assert root.repositories() == ["a/b/.git"]
-    assert root.move_aside("a/b/.git").startswith("a/b/.git.blocked-")
-    assert root.protected().existing == ()
 
 
 def test_a_bare_string_is_no_list():

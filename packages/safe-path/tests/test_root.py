@@ -1,5 +1,6 @@
 import contextlib
 import errno
+import gc
 import os
 import shutil
 import stat
@@ -17,10 +18,9 @@ from toolcall_safe_path import (
     OutsideRootError,
     Root,
     TooLargeError,
-    _changes,
     _root,
-    _system,
 )
+from toolcall_safe_path._access import system, writing
 
 
 @pytest.fixture(autouse=True, params=["newest calls", "portable calls"])
@@ -28,7 +28,7 @@ def kernel(request, monkeypatch):
     """Each case also runs as on a system without openat2 and renameat2."""
     if request.param == "portable calls":
         monkeypatch.setattr(_root, "linkless_opener", lambda: lambda path: -1)
-        monkeypatch.setattr(_system, "_exclusive_rename", lambda: lambda *args: errno.ENOSYS)
+        monkeypatch.setattr(system, "_exclusive_rename", lambda: lambda *args: errno.ENOSYS)
 
 
 def operations(root, path):
@@ -274,9 +274,9 @@ def test_a_folder_moves_where_only_files_can_be_renamed(root, project, put, monk
     def like_overlayfs(source_fd, source, *target):
         if stat.S_ISDIR(os.lstat(source, dir_fd=source_fd).st_mode):
             raise OSError(errno.EXDEV, "")
-        _system.rename_new(source_fd, source, *target)
+        system.rename_new(source_fd, source, *target)
 
-    monkeypatch.setattr(_changes, "rename_new", like_overlayfs)
+    monkeypatch.setattr(writing, "rename_new", like_overlayfs)
     put("a/b/file").parent.chmod(0o750)
     root.move("a", "c")
     assert (os.listdir(project), root.read("c/b/file")) == (["c"], b"text")
@@ -293,6 +293,7 @@ def test_a_root_that_is_made_again_works_again(root, project, put):
 
 def test_no_operation_leaks_a_descriptor(root, project, put):
     put("a/file"), put("file"), put(".env"), (project / "out").symlink_to("..")
+    root.index.refresh(), gc.collect()
     before = len(os.listdir("/dev/fd"))
     for path in ["a/file/x", "out/x", ".env", ".git/x", "no/such", "a/file", "a"]:
         for operation in operations(root, path):

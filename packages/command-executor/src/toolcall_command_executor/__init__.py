@@ -1,5 +1,8 @@
 """Run a program in a sandbox, with time limits and clean, redacted output."""
 
+from toolcall_safe_path.masking import MASK, Redactor, is_secret_key
+from toolcall_safe_path.protection import Guard
+
 from ._command import Command, Outcome, Output
 from ._environment import find_program
 from ._errors import (
@@ -9,12 +12,9 @@ from ._errors import (
     SandboxUnavailableError,
 )
 from ._executor import Executor
-from ._guard import Guard
 from ._process import Process
-from ._redactor import MASK, Redactor
 from ._sandbox.choice import SandboxStatus, check_sandboxes, diagnose
 from ._sandbox.policy import SandboxPolicy
-from ._secrets import is_secret_key
 from ._text import shorten
 
 __all__ = [

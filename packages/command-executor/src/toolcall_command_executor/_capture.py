@@ -7,7 +7,8 @@ import re
 import sys
 from collections.abc import Callable
 
-from ._redactor import Redactor
+from toolcall_safe_path.masking import Redactor
+
 from ._text import clean, join, shorten
 
 _WINDOW = 256 * 1024

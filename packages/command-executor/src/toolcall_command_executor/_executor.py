@@ -10,7 +10,9 @@ import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 
-from toolcall_safe_path import Root, StateError, state_folder
+from toolcall_safe_path import Root, StateError, Workspace, state_folder
+from toolcall_safe_path.masking import Redactor, Secrets
+from toolcall_safe_path.protection import Guard
 
 from ._command import Command, Outcome, StrPath
 from ._environment import find_program, inside, scrubbed, within
@@ -20,14 +22,10 @@ from ._errors import (
     ProgramNotFoundError,
     SandboxUnavailableError,
 )
-from ._guard import Guard
 from ._process import Process
-from ._redactor import Redactor
 from ._sandbox import choice
 from ._sandbox.launch import Access, Launch, Spawn
 from ._sandbox.policy import SandboxPolicy
-from ._secret_files import SecretFiles
-from ._secrets import Secrets
 from ._supervised import Supervised
 from ._toolchain import find_toolchain, system_paths, system_secrets
 
@@ -47,18 +45,18 @@ class Executor:
 
     def __init__(
         self,
-        root: Root | StrPath,
+        root: Workspace | Root | StrPath,
         policy: SandboxPolicy = _DEFAULT_POLICY,
         *,
         cache: str | None = None,
         mask_root: bool = True,
     ) -> None:
-        self.root = root if isinstance(root, Root) else Root(root)
+        self.workspace = root if isinstance(root, Workspace) else Workspace(root)
+        self.root = self.workspace.root
         self.policy = policy
         self._path = str(self.root.path)
         self._cache_name = cache
         self._masked_paths = (self.root.path, self.root.given) if mask_root else ()
-        self._secret_files = SecretFiles(self.root)
 
     def run(
         self,
@@ -95,7 +93,7 @@ class Executor:
         def refreshed() -> Redactor:
             # The program may have written a new secret and printed it. The old ones stay masked.
             with _explained():
-                redactor._learn(self._secret_files.load(command.env_files))
+                redactor._learn(self.workspace.secrets.load(command.env_files))
             return redactor
 
         finish = guard.finish if guard else tuple
@@ -116,7 +114,7 @@ class Executor:
         found = Secrets()
         found.add_variables([*self.environment().items(), *(variables or {}).items()])
         with _explained():
-            found.update(self._secret_files.load(env_files))
+            found.update(self.workspace.secrets.load(env_files))
         redactor = Redactor(secrets, paths=self._masked_paths)
         redactor._learn(found)
         return redactor

@@ -10,10 +10,11 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from typing import Self
 
+from toolcall_safe_path.masking import Redactor
+
 from ._capture import Capture
 from ._command import Command, Ending, Outcome, Output
 from ._errors import CommandError
-from ._redactor import Redactor
 from ._sandbox.launch import Launch, Spawn, Tree, pipe
 from ._text import clean
 

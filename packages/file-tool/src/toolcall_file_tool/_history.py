@@ -114,9 +114,9 @@ class History:
                 self._in_batch = True
             with contextlib.suppress(TooLargeError):
                 return snapshots.take(paths, note, max_bytes=room), ""
-            from ._ignore import Ignore
+            from toolcall_safe_path.tree import Ignore
 
-            ignore = Ignore(self._root)
+            ignore = Ignore(self._root.path)
             if paths and ignore.covers(paths[0]):
                 message = "It was not kept for undo: it is large, and git ignores it."
                 return snapshots.take([], {**note, "lost": True}), message

@@ -5,8 +5,8 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 
-from toolcall_safe_path import PathPolicy, Root, fold
-from toolcall_spi import Project, ToolConfigurationError
+from toolcall_safe_path import Workspace, fold
+from toolcall_spi import Project
 
 from ._results import RefusalError
 from ._settings import FileSettings
@@ -22,9 +22,8 @@ class Scope:
         for other in shared:
             if isinstance(found := project.settings(other), FileSettings):
                 self.tools[other] = found
-        base = _base(settings)
-        if not os.path.isdir(base):
-            raise ToolConfigurationError(f'{name}: base_dir "{base}" is not a directory.')
+        self.workspace = Workspace.shared(project, settings.base_dir, "base_dir")
+        base = self.workspace.root.path
         # Each other base_dir that leaves some of ours out, as a prefix of paths; "/" fits none.
         self._bases = {
             other: f"{theirs.relative_to(base)}/" if theirs.is_relative_to(base) else "/"
@@ -37,11 +36,8 @@ class Scope:
             if found.allow_extensions is not None or found.deny_extensions
         ]
         self.restricted = bool(self._rules or self._bases)
-        self.root = Root(
-            os.path.expanduser(settings.base_dir),
-            project[PathPolicy],
-            check=self.check if self.restricted else None,
-        )
+        root = self.workspace.root
+        self.root = root.checked(self.check) if self.restricted else root
 
     def check(self, path: str) -> None:
         """Refuse a file that an extension rule, or another tool's base_dir, keeps out."""
@@ -96,7 +92,7 @@ class Scope:
 
 
 def _base(settings: FileSettings) -> Path:
-    return Path(os.path.realpath(os.path.expanduser(settings.base_dir)))
+    return Path(os.path.realpath(settings.base_dir))
 
 
 def _extension_rule(name: str, settings: FileSettings) -> Rule:

@@ -11,7 +11,7 @@ from ._results import RefusalError, explain, printable, stop_if
 from ._scope import Scope
 
 if TYPE_CHECKING:
-    from ._glob import Glob
+    from toolcall_safe_path.tree import Glob
 
 INCLUDE_IGNORED = "Also what git ignores."
 _REASONS = {
@@ -46,7 +46,7 @@ class LeftOut:
 
 
 def compile_glob(pattern: str | None, *, any_depth: bool = False) -> "Glob | None":
-    from ._glob import Glob
+    from toolcall_safe_path.tree import Glob
 
     if not pattern:
         return None
@@ -65,11 +65,11 @@ def visit(
     context: Context,
 ) -> Generator[tuple[str, Folder, list[str]], None, None]:
     """Yield each folder's prefix, the folder with its matching files, and its matching folders."""
-    from ._ignore import Ignore
+    from toolcall_safe_path.tree import Ignore
 
     if start != "." and not scope.leads_in(f"{start}/"):
         scope.check_place(start)
-    ignore = None if include_ignored else Ignore(scope.root)
+    ignore = None if include_ignored else Ignore(scope.root.path)
     cut = 0 if start == "." else len(start) + 1
     with contextlib.closing(scope.root.walk(start)) as walk:
         for folder in walk:

@@ -1,5 +1,6 @@
 """Filesystem access that cannot leave a root folder."""
 
+from ._access.resolve import Folder
 from ._errors import (
     InvalidPathError,
     LockError,
@@ -11,12 +12,14 @@ from ._errors import (
     StateError,
     TooLargeError,
 )
-from ._policy import PathPolicy, fold
-from ._protection import Protected
-from ._resolve import Folder
+from ._names import fold
+from ._policy import PathPolicy
+from ._report import Report
 from ._root import Root
-from ._snapshots import Snapshot, Snapshots
 from ._state import state_folder
+from ._workspace import Workspace
+from .history import Snapshot, Snapshots
+from .protection import Protected
 
 __all__ = [
     "Folder",
@@ -28,12 +31,14 @@ __all__ = [
     "PathPolicy",
     "Protected",
     "ProtectedPathError",
+    "Report",
     "Root",
     "SecretPathError",
     "Snapshot",
     "Snapshots",
     "StateError",
     "TooLargeError",
+    "Workspace",
     "fold",
     "state_folder",
 ]

@@ -8,9 +8,9 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from ._access.resolve import MAX_PATH_BYTES
 from ._errors import LockError
-from ._policy import fold
-from ._resolve import MAX_PATH_BYTES
+from ._names import fold
 from ._state import key_of, state_error, state_folder
 
 _locks: dict[Path, "ChangeLock"] = {}

@@ -1,6 +1,7 @@
 """A folder, and the operations that cannot leave it."""
 
 import contextlib
+import copy
 import errno
 import functools
 import itertools
@@ -10,18 +11,20 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from pathlib import Path
 from typing import BinaryIO, Literal
 
-from . import _changes, _git
-from ._checks import Checks, require_file
+from ._access import writing
+from ._access.permission import Checks, require_file
+from ._access.resolve import MAX_DEPTH, Folder, Location, Resolver, os_error, walk
+from ._access.system import LIST, READ, linkless_opener
 from ._errors import InvalidPathError, TooLargeError
+from ._git import repository
 from ._lock import lock_of
+from ._names import StrPath, join
 from ._policy import PathPolicy
-from ._protection import Protected
-from ._resolve import MAX_DEPTH, Folder, Location, Resolver, join, os_error, walk
-from ._rules import Rules
-from ._state import key_of
-from ._system import LIST, READ, linkless_opener
+from ._state import key_of, state_locations
+from .masking._paths import SecretPaths
+from .protection._paths import Protected, ProtectedPaths
+from .tree import Index
 
-StrPath = str | os.PathLike[str]
 WriteMode = Literal["create_new", "overwrite", "append"]
 CHUNK = 1 << 20
 _DEFAULT_POLICY = PathPolicy()
@@ -33,7 +36,8 @@ class Root:
 
     A path is relative to the root, or absolute and inside it. Links work while they stay
     inside. Refusals are `PathError`s and the rest is the system's own `OSError`; neither
-    names a path of the host. A root holds nothing open and is safe to share among threads.
+    names a path of the host. A root is safe to share among threads. Its `index` watches the
+    tree from the first use until it is closed or the root is dropped.
 
     `check` is the caller's own rule. It gets the relative path of each file that an operation
     touches, under each of its names, and refuses by raising.
@@ -48,13 +52,24 @@ class Root:
     ) -> None:
         self.given = Path(os.path.abspath(path))
         self.path = Path(os.path.realpath(path))
-        self.policy = policy
         if not os.path.isdir(self.path):
             raise InvalidPathError("The root is not an existing folder.")
         self._prefix = os.fsencode(os.path.join(self.path, ""))
         self._resolver = Resolver(str(self.path), str(self.given))
-        self._rules = Rules(str(self.path), self._resolver, policy)
-        self._checks = Checks(self._rules, check)
+        # The state folder holds copies of secrets, and may lie inside the root.
+        self._state = [*self._resolver.relative(map(os.path.realpath, state_locations()))]
+        self.index = Index(str(self.path), self._state, self._is_notable)
+        self._apply(policy, check)
+
+    def _apply(self, policy: PathPolicy, check: Callable[[str], None] | None) -> None:
+        rules = (str(self.path), self._resolver, policy, self._state, self.index)
+        self.policy = policy
+        self._secret_paths = SecretPaths(*rules)
+        self._protected_paths = ProtectedPaths(*rules)
+        self._checks = Checks(self._secret_paths, self._protected_paths, self.index, check)
+
+    def _is_notable(self, path: str) -> bool:
+        return self._secret_paths.has_secret_name(path) or self._protected_paths.is_notable(path)
 
     def __repr__(self) -> str:
         return f"Root({str(self.given)!r})"
@@ -67,16 +82,23 @@ class Root:
     @functools.cached_property
     def trusted(self) -> "Root":
         """The same root with no secret or protected paths, for the host's own code."""
-        twin = Root(self.path, _NO_RULES)
-        twin.given, twin._resolver = self.given, self._resolver
-        return twin
+        view = copy.copy(self)
+        view._apply(_NO_RULES, None)
+        return view
 
     @functools.cached_property
     def _exact(self) -> "Root":
         """`trusted`, following no link: a path that was checked cannot come to mean another."""
-        twin = Root(self.path, _NO_RULES)
-        twin._resolver = Resolver(str(self.path), str(self.path), max_links=0)
-        return twin
+        view = copy.copy(self)
+        view._resolver = Resolver(str(self.path), str(self.path), max_links=0)
+        view._apply(_NO_RULES, None)
+        return view
+
+    def checked(self, check: Callable[[str], None]) -> "Root":
+        """Return a view of this root with another `check`. It shares the index and the rules."""
+        view = copy.copy(self)
+        view._checks = Checks(self._secret_paths, self._protected_paths, self.index, check)
+        return view
 
     def _locate(self, path: StrPath, *, follow: bool = True) -> Location:
         return self._resolver.locate(os.fspath(path), follow=follow)
@@ -110,35 +132,35 @@ class Root:
 
     def is_secret(self, path: StrPath) -> bool:
         """Tell whether the path, or what it leads to, is secret."""
-        self._rules.refresh()
+        self._secret_paths.refresh()
         with self._locate(path, follow=False) as at:
-            if self._rules.is_secret(at.path):
+            if self._secret_paths.is_secret(at.path):
                 return True
         with self._locate(path) as at:
-            return any(map(self._rules.is_secret, [*at.aliases, at.path]))
+            return any(map(self._secret_paths.is_secret, [*at.aliases, at.path]))
 
     def is_protected(self, path: StrPath) -> bool:
         """Tell whether the path, or what it leads to, is or lies in a protected path."""
         with self._locate(path, follow=False) as at:
-            if at.path in self._rules.protection(at.path):
+            if at.path in self._protected_paths.protection(at.path):
                 return True
         with self._locate(path) as at:
-            return at.path in self._rules.protection(at.path)
+            return at.path in self._protected_paths.protection(at.path)
 
     def protected(self) -> Protected:
-        """List the protected paths. Only folders that changed since last time are read again."""
-        return self._rules.protected()
+        """List the protected paths."""
+        return self._protected_paths.protected()
 
     def repositories(self) -> list[str]:
         """List each `.git`, and each bare repository's `HEAD`, whatever the policy.
 
         Those in dependency folders do not count.
         """
-        return self._rules.repositories()
+        return self._protected_paths.repositories()
 
     def secret_files(self) -> list[str]:
         """List the secret files outside dependency folders. Read them through `trusted`."""
-        return self._rules.secret_files()
+        return self._secret_paths.files()
 
     def git_excludes(self) -> list[tuple[str, str]]:
         """Return git's ignore rules from outside the tree, weakest first.
@@ -147,11 +169,11 @@ class Root:
         above a root that is part of a repository. Each text comes with the root's path from
         where its patterns apply: "" or, say, "packages/shop/".
         """
-        return _git.excludes(self.path)
+        return repository.excludes(self.path)
 
     def git_tracked(self, folder: StrPath = ".") -> Callable[[str], bool]:
         """Return a test of whether git's index has a path from this folder, or any beneath it."""
-        return _git.tracked(self.resolve(folder))
+        return repository.tracked(self.resolve(folder))
 
     # Reading
 
@@ -174,7 +196,7 @@ class Root:
             os.close(fd)
 
     def _open(self, path: str) -> tuple[int, int]:
-        self._rules.refresh()
+        self._secret_paths.refresh()
         # A path in normal form that crosses no link is its own resolution: one system call.
         fd = -1
         if encoded := _in_normal_form(path):
@@ -188,7 +210,7 @@ class Root:
                 fd = at.open(READ)
         try:
             found = os.fstat(fd)
-            self._checks.read(names, found, self._rules.secret_inodes)
+            self._checks.read(names, found)
         except BaseException:
             os.close(fd)
             raise
@@ -204,8 +226,7 @@ class Root:
 
         It gives a descriptor, which the caller closes, and the size. Use one for each walk.
         """
-        self._rules.refresh()
-        secret_inodes = functools.cache(self._rules.secret_inodes)
+        self._secret_paths.refresh()
 
         def open_in(folder: Folder, name: str) -> tuple[int, int]:
             if "/" in name:
@@ -213,7 +234,7 @@ class Root:
             fd = os.open(name, READ, dir_fd=folder.fd)
             try:
                 found = os.fstat(fd)
-                self._checks.read([join(folder.path, name)], found, secret_inodes)
+                self._checks.read([join(folder.path, name)], found)
             except BaseException:
                 os.close(fd)
                 raise
@@ -232,12 +253,12 @@ class Root:
     @contextlib.contextmanager
     def batch(self, cancelled: Callable[[], bool] | None = None) -> Iterator[None]:
         """Hold the lock for many changes, and work out the rules once for them all."""
-        with self.lock(cancelled=cancelled), self._rules.batch():
+        with self.lock(cancelled=cancelled), self._protected_paths.batch():
             yield
 
     def _clear_temporary(self, path: str) -> None:
         with contextlib.suppress(OSError), self._locate(path, follow=False) as at:
-            if at.name.startswith(_changes.TEMPORARY_PREFIX) and at.find():
+            if at.name.startswith(writing.TEMPORARY_PREFIX) and at.find():
                 os.unlink(at.name, dir_fd=at.fd)
 
     def write(
@@ -268,12 +289,13 @@ class Root:
                 chunks = itertools.chain(chunks_of(source), chunks)
             stack.enter_context(self._parents_made(at))
             note = lock_of(self.path).note_temporary
-            _changes.put(at, chunks, old, permissions, note)
+            writing.put(at, chunks, old, permissions, note)
+            self.index.notice(at.path)
 
     def make_folder(self, path: StrPath, permissions: int | None = None) -> None:
         """Make a folder and its parents unless they exist, and set its permissions if given."""
         with self.lock(), self._locate(path) as at:
-            self._rules.protection(at.path).refuse(at.path, stat.S_IFDIR)
+            self._protected_paths.protection(at.path).refuse(at.path, stat.S_IFDIR)
             at.make_parents()
             with contextlib.suppress(FileExistsError):
                 os.mkdir(at.name, 0o777 if permissions is None else 0o700, dir_fd=at.fd)
@@ -287,16 +309,16 @@ class Root:
     def make_link(self, path: StrPath, target: str) -> None:
         """Make a symbolic link. Its target is checked when it is followed, not now."""
         with self.lock(), self._locate(path, follow=False) as at:
-            self._checks.arrival(self._rules.protection(at.path), at.path, stat.S_IFLNK)
+            self._checks.arrival(self._protected_paths.protection(at.path), at.path, stat.S_IFLNK)
             at.make_parents()
             os.symlink(target, at.name, dir_fd=at.fd)
-            self._rules.links.expire()
+            self.index.notice(at.path)
 
     def check_new(self, entries: Iterable[tuple[str, int]]) -> None:
         """Refuse unless all may be created: resolved paths with `st_mode`s, a tree's top first."""
         protection = None
         for path, mode in entries:
-            protection = protection or self._rules.protection(path)
+            protection = protection or self._protected_paths.protection(path)
             self._checks.arrival(protection, path, mode)
 
     def delete(self, path: StrPath, *, dry_run: bool = False) -> None:
@@ -315,7 +337,7 @@ class Root:
             if dry_run:
                 return
             if recursive:
-                _changes.remove_tree(at)
+                writing.remove_tree(at)
             else:
                 os.rmdir(at.name, dir_fd=at.fd)
 
@@ -332,8 +354,9 @@ class Root:
             _require_parents(new, parents)
             if not dry_run:
                 with self._parents_made(new):
-                    _changes.move(old.fd, old.name, new.fd, new.name)
-                self._rules.links.expire()
+                    writing.move(old.fd, old.name, new.fd, new.name)
+                self.index.notice(old.path)
+                self.index.notice(new.path)
 
     def move_aside(self, path: StrPath) -> str:
         """Rename what a program planted so that nothing runs it, and return its new path.
@@ -343,10 +366,12 @@ class Root:
         with self._locate(path, follow=False) as at:
             at.stat()
             name = f"{at.name}.blocked-{os.urandom(4).hex()}"
-            _changes.move(at.fd, at.name, at.fd, name)
+            writing.move(at.fd, at.name, at.fd, name)
             moved = "/".join([*at.folders, name])
         # Under any other name, a `.git` is a bare repository to whoever enters it.
-        if not os.path.islink(self.path / moved) and _git.is_git_folder(str(self.path / moved)):
+        if not os.path.islink(self.path / moved) and repository.is_git_folder(
+            str(self.path / moved)
+        ):
             self.move_aside(f"{moved}/HEAD")
         return moved
 

@@ -1,6 +1,8 @@
 """How a package offers a configurable tool."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+import threading
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Generic, Protocol, TypeVar
 
@@ -33,6 +35,9 @@ class Project:
         self._values = values or {}
         self._settings = settings if callable(settings) else (settings or {}).get
         self._parsed: dict[type, Any] = {}
+        self._shared: dict[Hashable, Any] = {}
+        self._closing = ExitStack()
+        self._lock = threading.RLock()
         self.tools = frozenset(tools)
         """The names of the tools that were asked for."""
 
@@ -50,6 +55,26 @@ class Project:
         Under `Toolbox.for_project` every installed tool has settings, also one that is left out.
         """
         return self._settings(name)
+
+    def shared(self, key: Hashable, build: Callable[[], T], /) -> T:
+        """Return the toolbox's one object for `key`, which `build` makes on the first request.
+
+        Any thread may ask, and `build` may ask for other objects. If the object has a `close`
+        method, it is called when the toolbox closes: after the tools', and last built first.
+        """
+        with self._lock:
+            if key not in self._shared:
+                built = self._shared[key] = build()
+                if hasattr(built, "close"):
+                    self._closing.callback(built.close)
+            found: T = self._shared[key]
+            return found
+
+    def close(self) -> None:
+        """Close the shared objects, all of them even if one fails. A toolbox does this itself."""
+        with self._lock:
+            closing = self._closing.pop_all()
+        closing.close()
 
 
 class ToolFactory(Protocol):

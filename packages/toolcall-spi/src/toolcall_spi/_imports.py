@@ -6,8 +6,9 @@ there would run in the host, unconfined, as soon as any library imports that nam
 
 import os
 import sys
+import threading
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from importlib import machinery
 from pathlib import Path
 from types import ModuleType
@@ -17,6 +18,7 @@ _LOADERS = (
     (machinery.SourceFileLoader, machinery.SOURCE_SUFFIXES),
     (machinery.SourcelessFileLoader, machinery.BYTECODE_SUFFIXES),
 )
+_lock = threading.Lock()
 
 
 class _KnownModules(machinery.FileFinder):
@@ -24,6 +26,7 @@ class _KnownModules(machinery.FileFinder):
 
     def __init__(self, path: str) -> None:
         super().__init__(path, *_LOADERS)
+        self.guards: dict[ImportGuard, str] = {}  # Each guard that needs it, with its entry.
         names = os.listdir(path) if os.access(path, os.R_OK) and os.path.isdir(path) else []
         specs = map(super().find_spec, {name.partition(".")[0] for name in names})
         # The origin tells a plain folder from the package that an `__init__.py` would make of it.
@@ -44,8 +47,30 @@ class _KnownModules(machinery.FileFinder):
         return None
 
 
-def guard_imports(folders: Iterable[Path]) -> None:
-    """Hide new modules in the import path's entries within `folders`, until the process ends."""
+class ImportGuard:
+    """Hides new modules in the import path's entries within `folders`, until it is closed."""
+
+    def __init__(self, folders: Iterable[Path]) -> None:
+        self._finders: list[_KnownModules] = []
+        with _lock:
+            for entry in _entries_within(folders):
+                finder = sys.path_importer_cache.get(entry)
+                # Another toolbox's finder stays, since its model may have added a module by now.
+                if not isinstance(finder, _KnownModules):
+                    finder = sys.path_importer_cache[entry] = _KnownModules(entry)
+                finder.guards[self] = entry
+                self._finders.append(finder)
+
+    def close(self) -> None:
+        """Let Python find every module again, in the entries that no other toolbox guards."""
+        with _lock:
+            for finder in self._finders:
+                entry = finder.guards.pop(self, None)
+                if entry and not finder.guards and sys.path_importer_cache.get(entry) is finder:
+                    del sys.path_importer_cache[entry]
+
+
+def _entries_within(folders: Iterable[Path]) -> Iterator[str]:
     roots = {_real(folder) for folder in folders}
     prefixes = {_real(sys.prefix), _real(sys.base_prefix)}
     # An environment in the project is the operator's to add to, and no tool can write there.
@@ -61,9 +86,8 @@ def guard_imports(folders: Iterable[Path]) -> None:
             any(map(place.is_relative_to, roots))
             and not any(map(place.is_relative_to, spared))
             and not os.path.isfile(entry)
-            and not isinstance(sys.path_importer_cache.get(entry), _KnownModules)
         ):
-            sys.path_importer_cache[entry] = _KnownModules(entry)
+            yield entry
 
 
 def _real(path: str | Path) -> Path:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ from ._discovery import loaders
 from ._errors import ToolConfigurationError
 from ._explain import quote, suggest, type_name
 from ._factory import Check, Project, ToolFactory
-from ._imports import guard_imports
+from ._imports import ImportGuard
 from ._parameters import Settings
 from ._tool import Tool
 
@@ -52,24 +52,33 @@ class Setup:
         self.broken: dict[str, str] = {}
         self.factories: dict[str, ToolFactory] = {}
         self.settings: dict[str, Any] = {}
-        self._wanted = []
+        self._wanted: list[str] = []
         discover = self._root is not None and only is None
-        undecided = Project(self._shared, self._sibling)
+        self.project = Project(self._shared, self._sibling)
+        try:
+            self._choose(only, discover=discover)
+            self._check_project()
+        except BaseException:
+            self.project.close()
+            raise
+
+    def _choose(self, only: Collection[str] | None, *, discover: bool) -> None:
         for name in self._loaders if discover else self._named:
             with self._guard(name, strict=name in self._named):
                 factory, settings = self._load(name)
                 asked = only is None or name in only
-                if factory.is_available(settings, undecided) if discover else asked:
+                if factory.is_available(settings, self.project) if discover else asked:
                     self._wanted.append(name)
                 self.factories[name], self.settings[name] = factory, settings
-        self.project = Project(self._shared, self._sibling, self._wanted)
-        self._check_project()
+        self.project.tools = frozenset(self._wanted)
 
     def tools(self) -> list[Tool]:
-        if self.project[_ImportPolicy].guard_imports:
-            guard_imports(self._folders())
+        """Build the tools. If that fails, those built so far are closed, and so is the project."""
         built = []
         with ExitStack() as undo:
+            undo.callback(self.project.close)
+            if self.project[_ImportPolicy].guard_imports:
+                self.project.shared(ImportGuard, lambda: ImportGuard(self._folders()))
             for name in self._wanted:
                 factory = self.factories[name]
                 configured = name in self._named or bool(_keys(factory) & self._shared.keys())
@@ -90,8 +99,7 @@ class Setup:
     def _load(self, name: str) -> tuple[ToolFactory, Any]:
         factory = self._loaders[name]()
         values = self._tables.get(name, {})
-        if self._root is not None:
-            values = _adjust(factory, values, self._root)
+        values = _with_paths(factory, values, self._root)
         return factory, Settings[Any](factory.settings, name).parse(values)
 
     def _sibling(self, name: str) -> Any:
@@ -155,20 +163,24 @@ def diagnose(
 ) -> list[Check]:
     """Ask every installed tool what it needs from this machine, and what it found."""
     setup = Setup({} if config is None else config, factories, root)
-    for built in setup.tools():
-        built.close()
-    return setup.checks()
+    with closing(setup.project):
+        for built in setup.tools():
+            built.close()
+        return setup.checks()
 
 
-def _adjust(factory: ToolFactory, own: Mapping[str, Any], root: Path) -> dict[str, Any]:
-    defaults = factory.for_project(root)
+def _with_paths(factory: ToolFactory, own: Mapping[str, Any], root: Path | None) -> dict[str, Any]:
+    """Return a tool's settings over its defaults for the root, with `~` expanded in each path."""
+    defaults = {} if root is None else factory.for_project(root)
     values = {**defaults, **own}
     for field, hint in _hints.fields(factory.settings):
         bare, _ = _hints.unwrap(hint)
-        is_path = bare in (Path, Path | None) or defaults.get(field.alias) in (root, str(root))
+        is_path = bare in (Path, Path | None) or (
+            root is not None and defaults.get(field.alias) in (root, str(root))
+        )
         # A relative path starts at the root, wherever the process was started.
         if is_path and (value := own.get(field.alias)) and isinstance(value, str | Path):
-            values[field.alias] = root / os.path.expanduser(value)
+            values[field.alias] = Path(root or "", os.path.expanduser(value))
     return values
 
 

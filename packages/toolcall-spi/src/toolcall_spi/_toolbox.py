@@ -17,7 +17,7 @@ from ._errors import (
     ToolNotFoundError,
 )
 from ._explain import quote, suggest, type_name
-from ._factory import ToolFactory
+from ._factory import Project, ToolFactory
 from ._middleware import Call, Middleware, Proceed, require_plain
 from ._parameters import refusal
 from ._setup import Config, Setup
@@ -50,6 +50,7 @@ class Toolbox:
         self._lock = threading.Lock()
         self._workers: Workers | None = None
         self._closed = False
+        self._project = Project()
 
     @classmethod
     def from_config(
@@ -64,7 +65,8 @@ class Toolbox:
 
         Factories are found by entry point unless `factories` is given.
         """
-        return cls([*Setup(config, factories).tools(), *tools], middleware=middleware)
+        setup = Setup(config, factories)
+        return cls._owning(setup.project, [*setup.tools(), *tools], middleware)
 
     @classmethod
     def for_project(
@@ -94,7 +96,18 @@ class Toolbox:
             import logging
 
             logging.getLogger("toolcall").warning("A tool was left out. %s", reason)
-        return cls(kept, middleware=middleware)
+        return cls._owning(setup.project, kept, middleware)
+
+    @classmethod
+    def _owning(cls, project: Project, tools: list[Tool], middleware: Iterable[Middleware]) -> Self:
+        """Return a toolbox that closes what its tools share."""
+        try:
+            box = cls(tools, middleware=middleware)
+        except BaseException:
+            project.close()
+            raise
+        box._project = project
+        return box
 
     def definitions(self, tags: Collection[str] | None = None) -> list[Definition]:
         """Return the definitions in a stable order: all, or those with any of `tags`."""
@@ -143,12 +156,13 @@ class Toolbox:
             return False
 
     def close(self) -> None:
-        """Cancel the calls that `acall` is running, then close every tool."""
+        """Cancel the calls that `acall` is running, then close every tool and what they share."""
         with self._lock:
             if self._closed:
                 return
             self._closed = True
         with ExitStack() as stack:
+            stack.callback(self._project.close)
             for tool in self._tools.values():
                 stack.callback(tool.close)
             if self._workers is not None:

@@ -10,11 +10,12 @@ from pathlib import Path
 
 import attrs
 
+from toolcall_safe_path.masking import Redactor
+
 from .._command import Command
 from .._environment import find_program
 from .._errors import CommandError, SandboxUnavailableError
 from .._process import Process
-from .._redactor import Redactor
 from .._toolchain import system_paths
 from . import seatbelt
 from .bubblewrap import Bubblewrap

@@ -6,7 +6,6 @@ format version, the paths and the caller's note. Without that file it was never 
 """
 
 import contextlib
-import functools
 import json
 import os
 import re
@@ -19,11 +18,12 @@ from typing import Any, NamedTuple
 
 import attrs
 
-from ._errors import InvalidPathError, SecretPathError, StateError, TooLargeError
-from ._resolve import Folder, join
-from ._root import Root, WriteMode, chunks_of
-from ._rules import secret_error
-from ._state import state_error, state_folder
+from .._access.resolve import Folder
+from .._errors import InvalidPathError, SecretPathError, StateError, TooLargeError
+from .._names import join
+from .._root import Root, WriteMode, chunks_of
+from .._state import state_error, state_folder
+from ..masking._paths import secret_error
 
 FORMAT = 1
 _NAME = re.compile(r"(\d{20})-(\d+)")
@@ -273,15 +273,16 @@ def _is_file(entry: Entry) -> bool:
 
 
 def _scan(owner: Root, path: str, skip: Callable[[Folder], object]) -> Iterator[Entry]:
-    root, secret_inodes = owner._exact, functools.cache(owner._rules.secret_inodes)
+    root = owner._exact
+    owner._secret_paths.refresh()
 
     def describe(path: str, found: os.stat_result) -> Iterator[Entry]:
         if stat.S_ISLNK(found.st_mode):
             yield Entry(path, found.st_mode, target=root.read_link(path))
         elif stat.S_ISREG(found.st_mode):  # a socket or FIFO has nothing to keep
             # Restored, a secret's hard link would be a plain file that anyone may read.
-            twin = found.st_nlink > 1 and secret_inodes().get((found.st_dev, found.st_ino))
-            if twin and not owner._rules.is_secret(path):
+            twin = owner._secret_paths.other_name(found)
+            if twin and not owner._secret_paths.is_secret(path):
                 raise SecretPathError(f"{path!r} is a hard link. {secret_error(twin, 'copied')}")
             yield Entry(path, found.st_mode, found.st_size)
 

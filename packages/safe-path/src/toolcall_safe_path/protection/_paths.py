@@ -1,19 +1,25 @@
 """Which paths the host runs or takes settings from."""
 
 import collections
+import contextlib
+import functools
 import os
 import re
 import stat
 import sys
-from collections.abc import Iterable
+import threading
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from . import _git
-from ._errors import OutsideRootError, ProtectedPathError, raise_if_exhausted
-from ._policy import DEPENDENCY_FOLDERS, HOST_SETTINGS, Globs, fold, in_git_folder
-from ._resolve import Resolver, join
+from .._access.resolve import Resolver
+from .._errors import OutsideRootError, ProtectedPathError, raise_if_exhausted
+from .._git import repository as _git
+from .._names import Globs, beneath, fold, is_git_name, join
+from .._policy import PathPolicy
+from ..tree import Index, Selection
 
+HOST_SETTINGS = (".git", ".mcp.json", ".claude", ".cursor", ".vscode", ".idea", ".envrc")
 _GIT_MARK = re.compile(r"(?:^|/)(?:head|commondir|objects|refs)(?:/|$)")
 
 
@@ -86,7 +92,8 @@ class Tracer:
 class Protection:
     """The protected paths at one moment, ready to test the paths of one operation against."""
 
-    def __init__(self, root: str, folded: frozenset[str], lifted: Globs) -> None:
+    def __init__(self, root: str, folded: frozenset[str], lifted: Globs, index: Index) -> None:
+        self._index = index
         self._root = root
         self._everything = "." in folded
         self._prefixes = tuple(f"{path}/" for path in folded)
@@ -98,7 +105,9 @@ class Protection:
 
     def _covers(self, path: str, folded: str) -> bool:
         covered = self._everything or f"{folded}/".startswith(self._prefixes)
-        return (covered or ("git" in folded and in_git_folder(path))) and folded not in self._lifted
+        in_git = "git" in folded and any(map(is_git_name, path.split("/")))
+        covered = covered or (in_git and self._index.role(path) != "dependency")
+        return covered and folded not in self._lifted
 
     def refuse(self, path: str, mode: int) -> None:
         folded = fold(path)
@@ -113,7 +122,7 @@ class Protection:
         """Refuse a part of a bare repository, counting what the operation has named so far."""
         folder = "."
         for name in path.split("/"):
-            if name in DEPENDENCY_FOLDERS:
+            if self._index.role(folder) == "dependency":
                 return
             mark, here = fold(name), join(folder, name)
             is_folder = here != path or stat.S_ISDIR(mode)
@@ -132,6 +141,96 @@ class Protection:
         for prefix in self._prefixes:
             if prefix.startswith(fold(link) + "/"):
                 self.refuse(prefix[:-1], stat.S_IFDIR)
+
+
+class ProtectedPaths:
+    """The protected rule of one root and policy."""
+
+    def __init__(
+        self,
+        root: str,
+        resolver: Resolver,
+        policy: PathPolicy,
+        state: Iterable[str],
+        index: Index,
+    ) -> None:
+        self._root = root
+        self._policy = policy
+        self._index = index
+        self._lifted = Globs(resolver.relative(policy.allow_protected_paths))
+        self._tracer = Tracer(root, resolver, [*policy.protected_paths, *state])
+        self._batches: dict[int, dict[tuple[str, ...], frozenset[str]]] = {}  # by thread
+
+    def is_notable(self, path: str) -> bool:
+        """Tell whether the index must know this file, even in a build folder."""
+        name = path.rpartition("/")[2]
+        return name.lower() in ("head", "commondir", "config") or is_git_name(name)
+
+    @functools.cached_property
+    def _repository_marks(self) -> Selection:
+        def wanted(path: str) -> bool:
+            name = path.rpartition("/")[2]
+            return is_git_name(name) or name.lower() == "head"
+
+        return self._index.select(lambda path, entry: wanted(path))
+
+    @contextlib.contextmanager
+    def batch(self) -> Iterator[None]:
+        """Look at git's settings once for this thread's changes."""
+        self._batches[threading.get_ident()] = {}
+        try:
+            yield
+        finally:
+            self._batches.pop(threading.get_ident(), None)
+
+    def protection(self, path: str) -> Protection:
+        """Return the rule as it stands now, for this path and all beneath it."""
+        if "." in self._policy.allow_protected_paths:
+            return Protection(self._root, frozenset(), self._lifted, self._index)
+        self._index.refresh(quick=True)
+        key = tuple(self._repositories_around(path))
+        traced = self._batches.get(threading.get_ident(), {})
+        # Where the operator has lifted a rule, a change can alter git's settings.
+        if key not in traced or self._policy.allow_protected_paths:
+            traced[key] = frozenset(map(fold, self._tracer.paths(key)))
+        return Protection(self._root, traced[key], self._lifted, self._index)
+
+    def _repositories_around(self, path: str) -> Iterator[str]:
+        folder = "."
+        for name in path.split("/"):
+            if self._index.role(folder) == "dependency":
+                return
+            folder = join(folder, name)
+            absolute = f"{self._root}/{folder}"
+            if (folder != path and os.path.lexists(f"{absolute}/.git")) or _git.is_git_folder(
+                absolute
+            ):
+                yield folder
+
+    def protected(self) -> Protected:
+        repositories = self.repositories()
+        paths = self._tracer.paths({os.path.dirname(git) for git in repositories} - {""})
+        kept: list[str] = []
+        for path in sorted({*paths, *repositories}, key=lambda path: (path != ".", path)):
+            lifted = fold(path) in self._lifted
+            if not lifted and not any(beneath(path, other) for other in kept):
+                kept.append(path)
+        found = [Path(self._root, path) for path in kept]
+        return Protected(
+            existing=tuple(p for p in found if os.path.exists(p) and not os.path.islink(p)),
+            absent=tuple(p for p in found if not os.path.lexists(p)),
+            links=tuple(p for p in found if os.path.islink(p)),
+        )
+
+    def repositories(self) -> list[str]:
+        self._index.refresh()
+        return sorted(filter(self._makes_repository, self._repository_marks.paths()))
+
+    def _makes_repository(self, path: str) -> bool:
+        folder, name = os.path.split(path)
+        if any(map(is_git_name, folder.split("/"))):
+            return False
+        return is_git_name(name) or _git.is_git_folder(f"{self._root}/{folder}")
 
 
 def _error(reason: str) -> ProtectedPathError:

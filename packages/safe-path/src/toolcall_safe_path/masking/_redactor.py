@@ -7,8 +7,8 @@ import unicodedata
 from collections.abc import Iterable, Iterator
 from urllib.parse import quote
 
-from ._command import StrPath
-from ._secrets import URL_PASSWORD, Secrets, is_placeholder
+from .._names import StrPath
+from ._values import URL_PASSWORD, Secrets, is_placeholder
 
 MASK = "***MASKED***"
 _UNFINISHED_URL = re.compile(r"""(://[^\s/:"'<>]{0,256}+:)(?!\d{1,5}\Z)[^\s/"<>@]{1,512}\Z""")

@@ -4,15 +4,15 @@ import functools
 import itertools
 import os
 import re
-import stat
 from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import NamedTuple
 
-from toolcall_safe_path import Folder, Root
+from .._access.resolve import Folder
+from .._git.repository import Repository, excludes, read_text, tracked, work_tree_around
+from .._names import split
+from .._wildcards import translate
 
-from ._glob import translate
-
-_MAX_BYTES = 1 << 20
 _MAX_PATTERN = 1024
 _Match = Callable[[str], object]
 
@@ -32,29 +32,32 @@ class _Layer(NamedTuple):
 
 
 class Ignore:
-    """Answers for one walk, which reads each `.gitignore` once."""
+    """Git's ignore rules beneath a root, which is an absolute path without links.
 
-    def __init__(self, root: Root) -> None:
-        self._root = root.trusted
-        self._outer = tuple(_Layer(_parse(text), 0, prefix) for prefix, text in root.git_excludes())
+    Each file of rules and each repository's index is read once, so only a new object sees changes.
+    """
+
+    def __init__(self, root: Path) -> None:
+        self._root = root
         self._layers: dict[str, tuple[_Layer, ...]] = {}
-        self._repositories = {"."}
-        self._index = functools.cache(root.git_tracked)
-        self._entered: set[str] = set()  # ignored folders that hold something tracked
+        self._tops: dict[str, str] = {}  # For each folder, the one where its repository starts.
+        self._index = functools.cache(lambda top: tracked(root / top))
+        self._folds_case = functools.cache(lambda top: _folds_case(root / top))
+        self._entered: set[str] = set()  # Ignored folders that hold something tracked.
 
     def prune(self, folder: Folder) -> list[str]:
         """Take the ignored entries out of a step of a walk, and return their names."""
         names = [entry.name for entry in folder.files]
         layers = self._layers_of(folder.path, names + folder.folders)
-        if folder.path in self._entered and folder.path not in self._repositories:
+        if folder.path in self._entered and self._tops[folder.path] != folder.path:
             folders, files = set(folder.folders), set(names)
         else:
             folders = _ignored(layers, folder.path, folder.folders, is_folder=True)
             files = _ignored(layers, folder.path, names, is_folder=False)
         if folders or files:
-            tracked = self._tracked(folder.path, folders | files)
-            self._entered.update(_prefix(folder.path) + name for name in tracked & folders)
-            folders, files = folders - tracked, files - tracked
+            kept = self._tracked(folder.path, folders | files)
+            self._entered.update(_prefix(folder.path) + name for name in kept & folders)
+            folders, files = folders - kept, files - kept
         if folders:
             folder.folders[:] = [name for name in folder.folders if name not in folders]
         if files:
@@ -65,53 +68,67 @@ class Ignore:
         """Tell whether git ignores all of a resolved path. If not, `prune` can start there."""
         if not self._matches(path):
             return False
-        self._entered.add(path)
-        folder, name = os.path.split(path)
-        return not self._tracked(folder or ".", {name})
+        is_tracked = self.is_tracked(path)
+        if is_tracked:
+            self._entered.add(path)
+        return not is_tracked
+
+    def is_tracked(self, path: str) -> bool:
+        """Tell whether git's index has a resolved path, or any beneath it."""
+        folder, name = split(path)
+        self._layers_of(folder)
+        return bool(self._tracked(folder, {name}))
 
     def _tracked(self, folder: str, names: set[str]) -> set[str]:
-        top = folder
-        while top not in self._repositories:
-            top = os.path.dirname(top) or "."
+        top = self._tops[folder]
         is_tracked, within = self._index(top), _prefix(folder).removeprefix(_prefix(top))
         return {name for name in names if is_tracked(within + name)}
 
     def _matches(self, path: str) -> bool:
-        found = self._root.stat(path, follow=False)
-        is_folder = found is not None and stat.S_ISDIR(found.st_mode)
-        while path:
-            path, name = os.path.split(path)
-            if _ignored(self._layers_of(path or "."), path or ".", [name], is_folder=is_folder):
+        absolute = f"{self._root}/{path}"
+        is_folder = os.path.isdir(absolute) and not os.path.islink(absolute)
+        while path != ".":
+            path, name = split(path)
+            if _ignored(self._layers_of(path), path, [name], is_folder=is_folder):
                 return True
             is_folder = True
         return False
 
     def _layers_of(self, folder: str, names: list[str] | None = None) -> tuple[_Layer, ...]:
+        """Return the rules that apply in a folder. Its `names`, if known, save asking the disk."""
         if folder in self._layers:
             return self._layers[folder]
-        prefix = _prefix(folder)
+        unread = [folder]
+        while unread[-1] != "." and split(unread[-1])[0] not in self._layers:
+            unread.append(split(unread[-1])[0])
+        for step in reversed(unread):
+            self._layers[step] = self._read(step, names if step == folder else None)
+        return self._layers[folder]
+
+    def _read(self, folder: str, names: list[str] | None) -> tuple[_Layer, ...]:
+        absolute, cut = f"{self._root}/{folder}", len(_prefix(folder))
         if names is None:
-            names = [n for n in (".git", ".gitignore") if self._root.stat(prefix + n, follow=False)]
-        if folder == ".":
-            layers = self._outer
-        elif ".git" in names:  # a repository of its own
-            layers = ()
-            self._repositories.add(folder)
+            names = [n for n in (".git", ".gitignore") if os.path.lexists(f"{absolute}/{n}")]
+        if folder == "." or ".git" in names:
+            top = folder
+            layers = tuple(
+                _Layer(_parse(text, self._folds_case(top)), cut, prefix)
+                for prefix, text in excludes(self._root / folder)
+            )
         else:
-            layers = self._layers_of(folder.rpartition("/")[0] or ".")
-        if ".gitignore" in names:
-            layers += (_Layer(_parse(self._read(f"{prefix}.gitignore")), len(prefix)),)
-        self._layers[folder] = layers
+            top, layers = self._tops[split(folder)[0]], self._layers[split(folder)[0]]
+        self._tops[folder] = top
+        # Git follows no link here.
+        if ".gitignore" in names and not os.path.islink(f"{absolute}/.gitignore"):
+            text = read_text(f"{absolute}/.gitignore")
+            layers += (_Layer(_parse(text, self._folds_case(top)), cut),)
         return layers
 
-    def _read(self, path: str) -> str:
-        found = self._root.stat(path, follow=False)
-        if not found or not stat.S_ISREG(found.st_mode) or found.st_size > _MAX_BYTES:
-            return ""  # git follows no link here either
-        try:
-            return self._root.read(path, _MAX_BYTES).decode("utf-8-sig", "surrogateescape")
-        except (PermissionError, FileNotFoundError):
-            return ""
+
+def _folds_case(folder: Path) -> bool:
+    """Tell whether git ignores letter case there, as it does by default on macOS."""
+    top = work_tree_around(folder)
+    return top is not None and Repository(str(top)).is_on("core.ignorecase")
 
 
 def _prefix(folder: str) -> str:
@@ -143,13 +160,15 @@ class _Pattern(NamedTuple):
 
 
 @functools.lru_cache(256)
-def _parse(text: str) -> tuple[_Run, ...]:
+def _parse(text: str, folds_case: bool) -> tuple[_Run, ...]:
     patterns = filter(None, map(_pattern, text.replace("\r\n", "\n").split("\n")))
     runs = []
     for ignores, group in itertools.groupby(patterns, lambda pattern: pattern.ignores):
         members = [*group]
-        by_name = _matchers([p for p in members if not p.anchored])
-        runs.append(_Run(ignores, by_name, _matchers([p for p in members if p.anchored])))
+        by_name = _matchers([p for p in members if not p.anchored], folds_case)
+        runs.append(
+            _Run(ignores, by_name, _matchers([p for p in members if p.anchored], folds_case))
+        )
     return tuple(runs)
 
 
@@ -164,9 +183,10 @@ def _pattern(line: str) -> _Pattern | None:
     return _Pattern(not line.startswith("!"), "/" in body, stripped.endswith("/"), expression)
 
 
-def _matchers(patterns: list[_Pattern]) -> tuple[_Match | None, _Match | None]:
+def _matchers(patterns: list[_Pattern], folds_case: bool) -> tuple[_Match | None, _Match | None]:
     def either(chosen: Iterable[_Pattern]) -> _Match | None:
         source = "|".join(pattern.expression for pattern in chosen)
-        return re.compile(source, re.DOTALL).fullmatch if source else None
+        flags = re.DOTALL | (re.IGNORECASE if folds_case else 0)
+        return re.compile(source, flags).fullmatch if source else None
 
     return either(p for p in patterns if not p.only_folders), either(patterns)

@@ -6,8 +6,8 @@ import stat
 import struct
 from collections.abc import Iterator
 
-from ._errors import raise_if_exhausted
-from ._resolve import MAX_PATH_BYTES
+from .._access.resolve import MAX_PATH_BYTES
+from .._errors import raise_if_exhausted
 
 _MAX_BYTES = 512 << 20  # for the file, and for its names once they are spelled out
 _STAT_BYTES = 40

@@ -8,8 +8,9 @@ import stat
 from collections.abc import Generator, Iterable, Iterator
 from typing import NamedTuple, Self
 
-from ._errors import InvalidPathError, OutsideRootError, TooLargeError, raise_if_exhausted
-from ._system import ENTER, LIST
+from .._errors import InvalidPathError, OutsideRootError, TooLargeError, raise_if_exhausted
+from .._names import join
+from .system import ENTER, LIST
 
 MAX_PATH_BYTES = 4096
 MAX_DEPTH = 128
@@ -18,10 +19,6 @@ MAX_LINKS = 40
 
 def os_error(code: int, path: str | None = None) -> OSError:
     return OSError(code, os.strerror(code), path)
-
-
-def join(folder: str, name: str) -> str:
-    return name if folder == "." else f"{folder}/{name}"
 
 
 class Location:

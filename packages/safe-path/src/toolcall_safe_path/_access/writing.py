@@ -7,8 +7,8 @@ import stat
 import sys
 from collections.abc import Callable, Iterable
 
-from ._resolve import Location, os_error, walk
-from ._system import LIST, READ, rename_new
+from .resolve import Location, os_error, walk
+from .system import LIST, READ, rename_new
 
 TEMPORARY_PREFIX = ".toolcall-tmp-"
 

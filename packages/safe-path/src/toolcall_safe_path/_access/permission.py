@@ -5,12 +5,13 @@ import os
 import stat
 from collections.abc import Callable, Iterator
 
-from ._changes import require_writable
-from ._errors import InvalidPathError, NotAFileError, SecretPathError
-from ._policy import beneath, fold, in_dependency
-from ._protection import Protection
-from ._resolve import Location, join, os_error, walk
-from ._rules import Rules, secret_error
+from .._errors import InvalidPathError, NotAFileError, SecretPathError
+from .._names import beneath, fold, join
+from ..masking._paths import SecretPaths, secret_error
+from ..protection._paths import ProtectedPaths, Protection
+from ..tree import Index
+from .resolve import Location, os_error, walk
+from .writing import require_writable
 
 
 def require_file(found: os.stat_result, path: str) -> None:
@@ -22,45 +23,55 @@ def require_file(found: os.stat_result, path: str) -> None:
 
 
 class Checks:
-    def __init__(self, rules: Rules, check: Callable[[str], None] | None) -> None:
-        self._rules = rules
+    """Holds each operation to the secret rule, the protected rule and the caller's own `check`.
+
+    Every method refuses by raising, and changes nothing.
+    """
+
+    def __init__(
+        self,
+        secrets: SecretPaths,
+        protected: ProtectedPaths,
+        index: Index,
+        check: Callable[[str], None] | None,
+    ) -> None:
+        self._secrets = secrets
+        self._protected = protected
+        self._index = index
         self._check = check or (lambda path: None)
 
-    def read(
-        self,
-        names: list[str],
-        found: os.stat_result,
-        secret_inodes: Callable[[], dict[tuple[int, int], str]],
-    ) -> None:
+    def read(self, names: list[str], found: os.stat_result) -> None:
+        """Check an open file, under each of the names that led to it."""
         require_file(found, names[-1])
         for name in names:
-            self._rules.refuse_secret(name, "shown")
+            self._secrets.refuse(name, "shown")
             self._check(name)
-        if found.st_nlink > 1 and (twin := secret_inodes().get((found.st_dev, found.st_ino))):
-            raise SecretPathError(f"This is a hard link. {secret_error(twin, 'shown')}")
+        if secret := self._secrets.other_name(found):
+            raise SecretPathError(f"This is a hard link. {secret_error(secret, 'shown')}")
 
     def write(self, at: Location, mode: str) -> os.stat_result | None:
         """Return the status of the file that would be replaced."""
         if old := at.find():
             require_file(old, at.path)
-            self._rules.refresh()
+            self._secrets.refresh()
         for name in [*at.aliases, at.path]:
-            self._rules.protection(name).refuse(name, stat.S_IFREG)
+            self._protected.protection(name).refuse(name, stat.S_IFREG)
             self._check(name)
             if old and mode == "overwrite":
-                self._rules.refuse_secret(name, "replaced, only appended to")
+                self._secrets.refuse(name, "replaced, only appended to")
         if old:
             if mode == "create_new":
                 raise os_error(errno.EEXIST, at.path)
             # A rename would go through, but a read-only file is meant to stay as it is.
             require_writable(at.fd, at.name, at.path)
-            if mode == "append":  # the copy would no longer be known as the secret's twin
-                self._refuse_twin(old, at.path)
+            # Appending makes a copy, and that of a secret's hard link would be an ordinary file.
+            if mode == "append" and old.st_nlink > 1 and not self._secrets.is_secret(at.path):
+                self.read([at.path], old)
         return old
 
-    def _refuse_twin(self, found: os.stat_result, path: str) -> None:
-        if found.st_nlink > 1 and not self._rules.is_secret(path):
-            self.read([path], found, self._rules.secret_inodes)
+    def _in_package(self, path: str) -> bool:
+        """Tell whether the path is inside an installed package, whose keys are not the user's."""
+        return self._index.role(os.path.dirname(os.path.dirname(path)) or ".") == "dependency"
 
     def arrival(self, protection: Protection, path: str, mode: int) -> None:
         protection.refuse(path, mode)
@@ -73,35 +84,39 @@ class Checks:
         protection.refuse(path, mode)
         if not stat.S_ISDIR(mode):
             self._check(path)
-            self._rules.refuse_secret(path, verb)
+            self._secrets.refuse(path, verb)
 
     def delete(self, at: Location) -> None:
         mode = at.stat().st_mode
-        self._rules.refresh()
+        self._secrets.refresh()
         if not stat.S_ISLNK(mode):
             require_file(at.stat(), at.path)
-        self._departure(self._rules.protection(at.path), at.path, mode, "deleted")
+        self._departure(self._protected.protection(at.path), at.path, mode, "deleted")
 
     def delete_folder(self, at: Location, *, recursive: bool) -> None:
         _refuse_root(at, "deleted")
         if not stat.S_ISDIR(at.stat().st_mode):
             raise os_error(errno.ENOTDIR, at.path)
-        protection = self._rules.protection(at.path)
+        protection = self._protected.protection(at.path)
         protection.refuse(at.path, stat.S_IFDIR)
-        self._rules.refresh()
+        self._secrets.refresh()
         require_writable(at.fd, ".", "/".join(at.folders) or ".")
         if recursive:
             for path, mode in _contents(at, emptying=True):
-                if in_dependency(path):
-                    self.arrival(protection, path, mode)  # every rule but the secret one
+                if self._in_package(path):
+                    # A package's test keys may go with it.
+                    self.arrival(protection, path, mode)
                 else:
                     self._departure(protection, path, mode, "deleted")
 
     def move(self, old: Location, new: Location) -> None:
         _refuse_root(old, "moved")
-        self._rules.refresh()
+        self._secrets.refresh()
         source, destination, found = old.path, new.path, old.stat()
-        leaving, arriving = self._rules.protection(source), self._rules.protection(destination)
+        leaving, arriving = (
+            self._protected.protection(source),
+            self._protected.protection(destination),
+        )
         self._departure(leaving, source, found.st_mode, "moved")
         self.arrival(arriving, destination, found.st_mode)
         if taken := new.find():
@@ -116,7 +131,7 @@ class Checks:
         for path, mode in _contents(old, emptying=False):
             moved = destination + path[len(source) :]
             self.arrival(arriving, moved, mode)
-            if in_dependency(path) and self._rules.is_secret(moved):
+            if self._in_package(path) and self._secrets.is_secret(moved):
                 self.arrival(leaving, path, mode)
             else:
                 self._departure(leaving, path, mode, "moved")

@@ -3,21 +3,22 @@
 import errno
 import os
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
-from toolcall_safe_path import Root
+from .._names import StrPath
+from ._values import Secrets
 
-from ._command import StrPath
-from ._secrets import Secrets
-from ._text import clean
+if TYPE_CHECKING:
+    from .._root import Root
 
 _MAX_BYTES = 1024 * 1024
 _BINARY = (".p12", ".pfx", ".jks", ".keystore", ".kdbx")
 
 
-class SecretFiles:
+class SecretKeeper:
     """Reads the files that the root calls secret, and parses again only those that changed."""
 
-    def __init__(self, root: Root) -> None:
+    def __init__(self, root: "Root") -> None:
         self._root = root
         self._parsed: dict[str, tuple[bytes, Secrets]] = {}
 
@@ -29,8 +30,10 @@ class SecretFiles:
             known = self._parsed.get(path)
             if known is None or known[0] != data:
                 known = data, Secrets()
-                # Cleaned as output is, so that both spell a value the same in any encoding.
-                known[1].add_file(clean(data.replace(b"\r", b"\n")))
+                # Output is decoded like this too, so both spell a value the same.
+                known[1].add_file(
+                    data.replace(b"\r", b"\n").replace(b"\0", b"").decode(errors="replace")
+                )
             parsed[path] = known
             found.update(known[1])
         self._parsed = parsed

@@ -5,8 +5,11 @@ import os
 import stat
 from collections.abc import Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from toolcall_safe_path import Root
+if TYPE_CHECKING:
+    from .._report import Report
+    from .._root import Root
 
 _MAX_NOTES = 10
 _ALLOW = "The operator can allow it with the project setting allow_protected_paths."
@@ -19,7 +22,7 @@ class Guard:
         paths: The protected paths that exist, absolute. Keep them read-only meanwhile.
     """
 
-    def __init__(self, root: Root) -> None:
+    def __init__(self, root: "Root") -> None:
         self._root = root
         before = root.protected()
         self.paths = before.existing
@@ -103,6 +106,22 @@ class Guard:
         except OSError as error:
             return f"{note} Its link could not be put back: {error.strerror or error}."
         return f"{note} The link that stood there was put back."
+
+
+class ProjectGuard:
+    """Keeps a workspace's protected paths while programs run."""
+
+    def __init__(self, root: "Root") -> None:
+        self._root = root
+
+    @contextlib.contextmanager
+    def around(self, report: "Report") -> Iterator[None]:
+        """Judge what one call did to protected paths, and add notes to its report."""
+        guard = Guard(self._root)
+        try:
+            yield
+        finally:
+            report.notes += guard.finish()
 
 
 def _reopen(folder: Path) -> None:

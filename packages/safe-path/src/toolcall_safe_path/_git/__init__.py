@@ -1,0 +1,1 @@
+"""Git's own files, read without running git, which would obey the project's settings."""

@@ -1,0 +1,79 @@
+"""The one of each that a project folder has."""
+
+import contextlib
+import os
+from collections.abc import Callable, Hashable, Iterator
+from typing import Protocol, Self, TypeVar
+
+from ._errors import InvalidPathError
+from ._names import StrPath
+from ._policy import PathPolicy
+from ._report import Report
+from ._root import Root
+from .masking import SecretKeeper
+from .protection import ProjectGuard
+
+T = TypeVar("T")
+
+
+class Sharing(Protocol):
+    """What `Workspace.shared` needs of a toolbox. The `Project` of toolcall-spi is one."""
+
+    def __getitem__(self, cls: type[T], /) -> T:
+        """Return the operator's settings that an attrs class declares."""
+
+    def shared(self, key: Hashable, build: Callable[[], T], /) -> T:
+        """Return the object of this key, which is built once and closed with the toolbox."""
+
+
+class Workspace:
+    """A project folder as it is now, for all the tools and threads that work in it.
+
+    Attributes:
+        root: Access to its files.
+        index: What its tree holds, and what changed.
+        secrets: Its secret values.
+        guard: Keeps programs from leaving anything for the host to run.
+    """
+
+    def __init__(self, root: Root | StrPath) -> None:
+        self.root = root if isinstance(root, Root) else Root(root)
+        self.index = self.root.index
+        self.secrets = SecretKeeper(self.root)
+        self.guard = ProjectGuard(self.root)
+
+    @classmethod
+    def shared(cls, project: Sharing, folder: StrPath, setting: str = "The root") -> Self:
+        """Return a toolbox's one workspace for a folder, under its `PathPolicy`.
+
+        Raises:
+            InvalidPathError: There is no such folder. The message names it as `setting`.
+        """
+        if not os.path.isdir(folder):
+            raise InvalidPathError(f'{setting} "{os.fspath(folder)}" is not a directory.')
+        key = ("workspace", os.path.realpath(folder))
+        return project.shared(key, lambda: cls(Root(folder, project[PathPolicy])))
+
+    @contextlib.contextmanager
+    def changing(
+        self,
+        tool: str,
+        summary: str,
+        *,
+        cancelled: Callable[[], bool] | None = None,
+        progress: Callable[[str], object] | None = None,
+    ) -> Iterator[Report]:
+        """Bracket all that one call does. The report is complete after the block, come what may."""
+        report = Report(tool, summary, cancelled, progress)
+        with self.guard.around(report):
+            yield report
+
+    def close(self) -> None:
+        """Stop watching the folder."""
+        self.index.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

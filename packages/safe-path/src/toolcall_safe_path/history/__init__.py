@@ -1,0 +1,5 @@
+"""Earlier versions of the project's files."""
+
+from ._snapshots import Snapshot, Snapshots
+
+__all__ = ["Snapshot", "Snapshots"]

@@ -1,0 +1,6 @@
+"""What the host would run from the project, and keeping programs from changing it."""
+
+from ._guard import Guard, ProjectGuard
+from ._paths import Protected
+
+__all__ = ["Guard", "ProjectGuard", "Protected"]
