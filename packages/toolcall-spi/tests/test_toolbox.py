@@ -251,3 +251,11 @@ def test_the_audit_log_says_what_was_touched_but_not_what_was_written(caplog):
     )
     assert second.toolcall["outcome"] == "InvalidToolCallError"
     assert "canary" not in caplog.text
+
+
+def test_the_person_is_asked_only_while_the_caller_waits():
+    assert (Context().can_ask, Context().ask("May I?")) == (False, None)
+    context = Context(ask=lambda question: question == "May I?")
+    assert (context.can_ask, context.ask("May I?"), context.ask("And this?")) == (True, True, False)
+    context.cancel()
+    assert context.ask("May I?") is None

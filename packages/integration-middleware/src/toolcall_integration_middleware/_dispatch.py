@@ -16,7 +16,8 @@ class ChildContext(Context):
     __slots__ = ("_parent",)
 
     def __init__(self, parent: Context | None) -> None:
-        super().__init__(parent.progress if parent else None)
+        ask = parent.ask if parent and parent.can_ask else None
+        super().__init__(parent.progress if parent else None, ask=ask)
         self._parent = parent
 
     def cancelled(self) -> bool:
