@@ -34,6 +34,8 @@ PLUGIN = '''
                 raise OSError("It broke.")
             if args.text == "wrong":
                 raise type("ItsOwnKind", (InvalidToolCallError,), {})("Not that.")
+            if args.text == "advise":
+                raise ToolExecutionError("Try wait." if "wait" in project.tools else "Give up.")
             if args.text == "loud":
                 print("noise")
             if args.text == "bytes":

@@ -108,9 +108,10 @@ def test_endless_input_is_refused():
     assert (done.returncode, "longer than" in done.stderr) == (2, True)
 
 
-def test_call_builds_no_other_tool(root):
-    echo()
-    assert not (root / "closed").exists()
+def test_call_gives_the_advice_that_the_server_would():
+    assert "Try wait." in toolcall("call", "echo", '{"text": "advise"}').stderr
+    alone = toolcall("call", "echo", '{"text": "advise"}', "--tools", "echo")
+    assert "Give up." in alone.stderr
 
 
 @pytest.mark.parametrize("home", [".", "users/me"])

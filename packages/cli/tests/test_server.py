@@ -101,12 +101,25 @@ def test_concurrency_cancellation_and_progress(connection, root):
             await asyncio.to_thread(wait_until, (root / "cancelled").exists)
 
             waiting = asyncio.create_task(client.call_tool("wait", progress_callback=record))
-            await asyncio.to_thread(wait_until, lambda: len(steps) == 2)
+            await asyncio.to_thread(wait_until, lambda: "two" in str(steps))
             (root / "go").touch()
             assert (await waiting).structured_content == {"done": True}
 
     asyncio.run(main())
-    assert steps == [(1, "one"), (2, "two")]
+    assert [step for step, _ in steps] == [*range(1, len(steps) + 1)]
+    assert [line for _, line in steps if not line.startswith("Still")] == ["one", "two"]
+
+
+def test_a_quiet_call_still_sends_progress(root):
+    async def release(progress, total, message):
+        if message.startswith("Still running after"):
+            (root / "go").touch()
+
+    async def main():
+        async with serve(root, *TOOLS) as client, asyncio.timeout(60):
+            return await client.call_tool("wait", progress_callback=release)
+
+    assert asyncio.run(main()).structured_content == {"done": True}
 
 
 @pytest.mark.parametrize("ending", ["end of input", "signal"])

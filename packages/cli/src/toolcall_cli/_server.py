@@ -3,10 +3,8 @@
 import asyncio
 import os
 import signal
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
+from contextlib import suppress
 from importlib.metadata import version
-from itertools import count
 from typing import Any
 
 from mcp import MCPError, types
@@ -14,6 +12,8 @@ from mcp.server import Server, ServerRequestContext
 from mcp.server.stdio import stdio_server
 
 from toolcall_spi import Context, Definition, Toolbox, ToolError, ToolNotFoundError, render
+
+from ._progress import reporter
 
 INSTRUCTIONS = "These tools work inside one project folder. Give paths relative to it."
 
@@ -28,7 +28,7 @@ def build_server(box: Toolbox) -> Server[Any]:
         ctx: ServerRequestContext[Any], params: types.CallToolRequestParams
     ) -> types.CallToolResult:
         try:
-            async with _reporter(ctx) as progress:
+            async with reporter(ctx) as progress:
                 result = await box.acall(params.name, params.arguments, context=Context(progress))
             text = types.TextContent(text=render(result))
             return types.CallToolResult(content=[text], structured_content=result)
@@ -59,39 +59,6 @@ def _describe(definition: Definition) -> types.Tool:
             open_world_hint=definition.open_world,
         ),
     )
-
-
-@asynccontextmanager
-async def _reporter(ctx: ServerRequestContext[Any]) -> AsyncIterator[Callable[[str], None] | None]:
-    """Yield a callback for the tool's thread, if the client asked for progress."""
-    if (ctx.meta or {}).get("progress_token") is None:
-        yield None
-        return
-    loop = asyncio.get_running_loop()
-    waiting: asyncio.Queue[str | None] = asyncio.Queue()
-
-    def offer(message: str) -> None:
-        # A slow client loses progress lines. It never holds up the tool.
-        if waiting.qsize() < 100:
-            waiting.put_nowait(message.encode(errors="replace").decode())
-
-    def report(message: str) -> None:
-        with suppress(RuntimeError):  # The loop is closed when the client has left.
-            loop.call_soon_threadsafe(offer, message)
-
-    async def forward() -> None:
-        for step in count(1):
-            if (message := await waiting.get()) is None:
-                return
-            await ctx.session.report_progress(step, message=message)
-
-    sender = asyncio.create_task(forward())
-    try:
-        yield report
-        waiting.put_nowait(None)
-        await sender
-    finally:
-        sender.cancel()
 
 
 def serve_stdio(server: Server[Any], box: Toolbox) -> None:
