@@ -10,10 +10,10 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from . import _supervisor
-from ._sandbox.launch import Launch, data_fd, helper_env, script
+from ._sandbox.launch import Launch, Tree, data_fd, helper_env, script
 
 
-class Supervised:
+class Supervised(Tree):
     """A `Tree`. `wrap` gets the launch and the private folder, and puts a sandbox around argv."""
 
     def __init__(

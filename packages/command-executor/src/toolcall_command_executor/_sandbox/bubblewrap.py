@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from .._environment import resolve, within
 from .._errors import CommandError
 from .._supervisor import descendants, send, status
-from .launch import Access, Launch, data_fd, helper_env, pipe
+from .launch import Access, Launch, Tree, data_fd, helper_env, pipe
 
 _O_PATH = getattr(os, "O_PATH", 0)  # macOS imports this module too
 _HOME = "/run/toolcall/home"
@@ -27,7 +27,7 @@ kill -s KILL -- $pids
 """
 
 
-class Bubblewrap:
+class Bubblewrap(Tree):
     """A `Tree` in a PID namespace. It dies with the thread that made it, which must wait for it."""
 
     def __init__(
