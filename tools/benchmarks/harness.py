@@ -26,6 +26,8 @@ class Row:
     cost: Callable[[object], float] | None = None
     """For a row that does its own measuring: the cost of a result, in `unit`."""
     unit: str = "s"
+    pause: float = 0
+    """Seconds to sleep before each sample, which is then a single run, as an agent calls."""
 
 
 def measure(row):
@@ -42,11 +44,12 @@ def measure(row):
     del results, answers
 
     # A sample lasts about 20 ms, so that the clock's own cost does not count.
-    repeats = {name: _repeats(run) for name, run in row.contenders.items()}
+    repeats = {name: 1 if row.pause else _repeats(run) for name, run in row.contenders.items()}
     samples = {name: [] for name in row.contenders}
     order = [*row.contenders]
     for _ in range(row.rounds):
         for name in order:
+            time.sleep(row.pause)
             samples[name].append(_time(row.contenders[name], repeats[name]))
         order = order[1:] + order[:1]
     return {name: statistics.median(times) for name, times in samples.items()}

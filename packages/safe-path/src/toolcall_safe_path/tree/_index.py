@@ -6,8 +6,9 @@ import time
 import weakref
 from collections.abc import Callable, Container, Iterator
 
-from .._names import split
+from .._names import join, split
 from ._entry import Entry, Role
+from ._events import News
 from ._listing import Listings
 from ._roles import EVIDENCE
 from ._views import Mark, Selection
@@ -163,33 +164,32 @@ class Index:
         if news is None and not tree.polled:
             return
 
-        heard = [
-            (tree.watched.get(watch), names)
-            for watch, names in (news.names if news else {}).items()
-        ]
-        if any(
-            listing and (listing.role == "git" or ".gitignore" in names or ".git" in names)
-            for listing, names in heard
-        ):
-            tree.roles.forget_rules()
-        for listing, names in heard:
-            for name, written in names.items():
-                if listing and tree.folders.get(listing.path) is listing:
-                    tree.update(listing, name, written=written)
-        for watch in news.dropped if news else ():
-            if listing := tree.watched.get(watch):
-                tree.stop_watching(listing)
-                tree.scan(listing.path)
+        named = self._take_news(tree, news) if news else []
         if tree.polled:
             self._poll(tree, quick, changed_ns)
         self._follow_links(tree)
-        evidence = {
-            f"{listing.path}/{name}"
-            for listing, names in heard
-            for name in EVIDENCE.intersection(names)
-            if listing
-        }
-        self._judge_again(tree, [*evidence, *tree.changes])
+        self._judge_again(tree, {*named, *tree.changes})
+
+    def _take_news(self, tree: Listings, news: News) -> list[str]:
+        """Look at each name that had an event, and return their paths."""
+        heard = [
+            (tree.watched[watch], name, written)
+            for watch, names in news.names.items()
+            if watch in tree.watched
+            for name, written in names.items()
+        ]
+        if any(at.role == "git" or name in (".git", ".gitignore") for at, name, _ in heard):
+            tree.roles.forget_rules()
+        for listing, name, written in heard:
+            # An earlier event may have taken the whole folder away.
+            if tree.folders.get(listing.path) is listing:
+                tree.update(listing, name, written=written)
+        for watch in news.dropped:
+            if watch in tree.watched:
+                listing = tree.watched[watch]
+                tree.stop_watching(listing)
+                tree.scan(listing.path)
+        return [join(listing.path, name) for listing, name, _ in heard if name in EVIDENCE]
 
     def _scan_all(self, tree: Listings) -> None:
         tree.roles.forget_rules()
@@ -238,23 +238,20 @@ class Index:
                 tree.update(listing, name, written=False)
             tree.linked.clear()
 
-    def _judge_again(self, tree: Listings, changed: list[str]) -> None:
+    def _judge_again(self, tree: Listings, changed: set[str]) -> None:
         """Give folders their new role where the evidence has changed."""
         folders = set()
-        for path in changed:
-            folder, name = split(path)
+        for folder, name in map(split, changed):
             if name in EVIDENCE:
                 folders.add(split(folder)[0] if name == "installed.json" else folder)
-            elif name == ".gitignore":
-                folders.update(
-                    inner
-                    for listing in tree.folders.values()
-                    if listing.role == "own"
-                    for inner in _generated_in(listing.path, listing.entries)
-                    if not tree.roles.ignore.covers(inner)
-                    and tree.roles.by_place(inner, "own", ()) == "own"
-                    and not os.path.lexists(f"{self._root}/{inner}/CACHEDIR.TAG")
-                )
+        if any(split(path)[1] == ".gitignore" for path in changed):
+            folders.update(
+                path
+                for path, listing in tree.folders.items()
+                if listing.role == "build"
+                and tree.folders[split(path)[0]].role == "own"
+                and tree.roles.is_no_longer_ignored(path)
+            )
         for folder in sorted(folders):
             tree.scan(folder)
         if folders:
@@ -264,8 +261,3 @@ class Index:
         for path in [*tree.roles.packages]:
             if path in tree.folders:
                 tree.scan(path, deep=False)
-
-
-def _generated_in(folder: str, entries: dict[str, Entry]) -> Iterator[str]:
-    prefix = "" if folder == "." else f"{folder}/"
-    return (prefix + name for name, entry in entries.items() if entry.role == "build")

@@ -16,6 +16,8 @@ from ._views import Changes
 
 # Git can enter a folder that cannot be listed, so these names are tried there one by one.
 _GUESSES = (".git", "HEAD", "commondir", "objects", "refs", "config", "hooks")
+# What a folder holds, by name. A name that is only remembered or guessed comes with None.
+_Found = dict[str, os.DirEntry[str] | None]
 
 
 class Listing:
@@ -94,6 +96,8 @@ class Listings:
                 inner = join(path, name)
                 if deep or inner not in self.folders:
                     later.append((inner, found))
+                elif inner not in self.polled:
+                    self.update(listing, name, written=False)
 
     def update(self, listing: Listing, name: str, *, written: bool) -> None:
         """Look at one name again. If it was `written`, it counts as changed whatever its status."""
@@ -127,7 +131,7 @@ class Listings:
         elif files:
             before, listing.read_ns = listing.read_ns, time.time_ns()
             for name, entry in [*listing.entries.items()]:
-                if not entry.is_folder:
+                if not (entry.is_folder and join(listing.path, name) in self.polled):
                     self.update(listing, name, written=_is_recent(entry.ctime_ns, before))
 
     def watch_anew(self) -> None:
@@ -145,9 +149,7 @@ class Listings:
             listing.watch = None
         self.polled.add(listing.path)
 
-    def _read(
-        self, path: str, beside: Container[str]
-    ) -> tuple[Listing | None, dict[str, "os.DirEntry[str] | None"]]:
+    def _read(self, path: str, beside: Container[str]) -> tuple[Listing | None, _Found]:
         """Enter a folder into its parent, and return its listing with what it now holds.
 
         There is no listing if it is gone, or is a folder that the index stays out of.
@@ -173,7 +175,7 @@ class Listings:
         listing = self.folders.get(path)
         role: Role = "own" if parent is None else self.roles.by_place(path, parent.role, beside)
         role = _kept(listing, role)
-        found: dict[str, os.DirEntry[str] | None] = {}
+        found: _Found = {}
         is_data = role == "git" and name in GIT_DATA and "HEAD" in beside
         stays_out = role == "dependency" or is_data or path in self._closed
         if not stays_out:
@@ -192,10 +194,10 @@ class Listings:
             return None, {}
         return listing, found
 
-    def _list(self, listing: Listing, absolute: str) -> dict[str, "os.DirEntry[str] | None"]:
+    def _list(self, listing: Listing, absolute: str) -> _Found:
         try:
             with os.scandir(absolute) as items:
-                found: dict[str, os.DirEntry[str] | None] = {item.name: item for item in items}
+                found: _Found = {item.name: item for item in items}
         except (FileNotFoundError, NotADirectoryError):
             return {}
         except OSError as error:
@@ -207,7 +209,7 @@ class Listings:
         self.unlisted.discard(listing.path)
         return found
 
-    def _fill(self, listing: Listing, found: dict[str, "os.DirEntry[str] | None"]) -> list[str]:
+    def _fill(self, listing: Listing, found: _Found) -> list[str]:
         """Bring a listing's files up to date, and return the names of its folders."""
         before, listing.read_ns = listing.read_ns, time.time_ns()
         for name in listing.entries.keys() - found.keys() if listing.entries else ():

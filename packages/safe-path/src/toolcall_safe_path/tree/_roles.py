@@ -98,6 +98,10 @@ class Roles:
             return "build"
         return role
 
+    def is_no_longer_ignored(self, path: str) -> bool:
+        """Tell whether a build folder owed that role to a rule of git's that is now gone."""
+        return os.path.basename(path) in _GENERATED_IF_IGNORED and not self.ignore.covers(path)
+
     def _read_composer_record(self, vendor: str) -> bool:
         """Tell whether Composer has installed into this folder, and note where its packages are."""
         record = f"{self._root}/{vendor}/composer/installed.json"
