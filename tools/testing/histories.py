@@ -32,10 +32,12 @@ def write(provider, *steps):
     history = []
     for number, (kind, value) in enumerate(steps):
         if kind == "calls":
-            history += _reply(provider, [(c * 9, f"tool_{c}", {}) for c in value])
+            history += reply_messages(provider, [(c * 9, f"tool_{c}", {}) for c in value])
         elif kind == "results":
-            texts = [(c, f"output {number}.{place};") for place, c in enumerate(value)]
-            history += _results(provider, texts)
+            texts = [
+                (c * 9, f"tool_{c}", f"output {number}.{place};") for place, c in enumerate(value)
+            ]
+            history += result_messages(provider, texts)
         elif provider == "gemini":
             history.append({"role": kind, "parts": [{"text": value}]})
         else:
@@ -44,7 +46,8 @@ def write(provider, *steps):
     return history
 
 
-def _reply(provider, made):
+def reply_messages(provider, made):
+    """Return the model's messages for a list of `(id, name, arguments)` calls."""
     body = whole(provider, made)
     match provider:
         case "openai-responses":
@@ -58,8 +61,9 @@ def _reply(provider, made):
     return [body["choices"][0]["message"]]
 
 
-def _results(provider, texts):
-    made = [_result(provider, letter * 9, f"tool_{letter}", text) for letter, text in texts]
+def result_messages(provider, texts):
+    """Return the client's messages for a list of `(id, name, text)` results."""
+    made = [_result(provider, *entry) for entry in texts]
     if provider in ("anthropic", "bedrock", "gemini"):
         return [{"role": "user", "parts" if provider == "gemini" else "content": made}]
     return made

@@ -1,16 +1,60 @@
-"""Each provider's rules for pairing tool calls and results, on a request's JSON.
+"""Each provider's rules for tool calls and their results, on a request's JSON.
 
 These are the judges of the middleware, so they share no code with it. The messages are those that
 the providers are reported to give.
 """
 
+import json
+import re
 from collections import Counter
 from itertools import groupby, pairwise, takewhile
 
 
 def violation(provider, history):
     """Return why the provider would reject the history, or None."""
-    return next(_RULES[provider](history), None)
+    return next(_RULES[provider](history), None) or next(_forms(provider, history), None)
+
+
+_IDS = {
+    "openai-chat": r".{0,40}",
+    "openai-responses": r".{1,64}",
+    "anthropic": r"[\w-]+",
+    "bedrock": r"[\w.:-]{1,64}",
+    "mistral": r"[^\W_]{9}",
+}
+
+
+def _forms(provider, history):
+    """Judge each call's id, name and arguments by themselves."""
+    for id, name, arguments in _calls(history):
+        if provider in _IDS and not re.fullmatch(_IDS[provider], id, re.ASCII):
+            yield f"Invalid tool call id {id}"
+        if provider != "gemini" and not re.fullmatch(r"[\w-]{1,64}", name, re.ASCII):
+            yield f"Invalid function name {name}"
+        if provider.startswith("openai") or (provider == "mistral" and type(arguments) is str):
+            try:
+                arguments = json.loads(arguments, parse_constant=int)
+            except (ValueError, TypeError):
+                yield "function arguments must be valid JSON"
+        if type(arguments) is not dict:
+            yield "Input should be a valid dictionary"
+
+
+def _calls(history):
+    for message in [] if isinstance(history, str) else history:
+        if message.get("type") == "function_call":
+            yield message["call_id"], message["name"], message["arguments"]
+        for call in message.get("tool_calls") or ():
+            if "function" in call:
+                yield call["id"], call["function"]["name"], call["function"]["arguments"]
+        blocks = message.get("content") or message.get("parts")
+        for block in blocks if type(blocks) is list else ():
+            if block.get("type") == "tool_use":
+                yield block["id"], block["name"], block["input"]
+            elif use := block.get("toolUse"):
+                yield use["toolUseId"], use["name"], use["input"]
+            elif call := block.get("functionCall") or block.get("function_call"):
+                yield call.get("id"), call["name"], call.get("args", {})
 
 
 def _chat(messages):

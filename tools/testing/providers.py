@@ -5,7 +5,8 @@
         ...
         server.histories                        # what each accepted request held
 
-Each reply of the script is text or a list of calls. After the last one the model says "Done.".
+Each reply of the script is text or a list of calls, which may start with an id of their own. After
+the last one the model says "Done.".
 """
 
 import json
@@ -113,7 +114,7 @@ class ProviderServer:
         self.requests.append(request)
         reply = self.script.popleft() if self.script else "Done."
         if not isinstance(reply, str):
-            reply = [(f"call{next(self._ids):05}", *call) for call in reply]
+            reply = [(f"call{next(self._ids):05}", *call)[-3:] for call in reply]
         if request.get("stream") or "stream" in path:
             return 200, *replies.stream(provider, reply)
         return 200, "application/json", json.dumps(replies.whole(provider, reply)).encode()
@@ -150,3 +151,20 @@ class _Handler(BaseHTTPRequestHandler):
 
     def log_message(self, *args):
         pass
+
+
+def ask(client, provider, tools, history):
+    """Send a history through the provider's real client, and return its response."""
+    match provider:
+        case "openai-chat":
+            return client.chat.completions.create(model="m", tools=tools, messages=history)
+        case "openai-responses":
+            return client.responses.create(model="m", tools=tools, input=history)
+        case "anthropic":
+            return client.messages.create(model="m", max_tokens=9, tools=tools, messages=history)
+        case "gemini":
+            config = {"tools": tools}
+            return client.models.generate_content(model="m", config=config, contents=history)
+        case "bedrock":
+            return client.converse(modelId="m", toolConfig={"tools": tools}, messages=history)
+    return client.chat.complete(model="m", tools=tools, messages=history)

@@ -9,7 +9,7 @@ import pytest
 
 from testing.histories import dump, user, write
 from testing.pairing import PROVIDERS, violation
-from testing.providers import ProviderServer
+from testing.providers import ProviderServer, ask
 from testing.replies import whole
 from toolcall_integration_middleware import OrphanRepair, arun_calls, run_calls, tool_definitions
 from toolcall_spi import Context
@@ -25,27 +25,11 @@ def run(request):
 
 
 def reply(provider, *calls):
-    return whole(provider, [(f"call{n}", *call) for n, call in enumerate(calls)])
+    return whole(provider, [(f"call{n:05}", *call) for n, call in enumerate(calls)])
 
 
 def texts(messages):
     return [message["content"] for message in messages[1:]]
-
-
-def ask(client, provider, tools, history):
-    match provider:
-        case "openai-chat":
-            return client.chat.completions.create(model="m", tools=tools, messages=history)
-        case "openai-responses":
-            return client.responses.create(model="m", tools=tools, input=history)
-        case "anthropic":
-            return client.messages.create(model="m", max_tokens=9, tools=tools, messages=history)
-        case "gemini":
-            config = {"tools": tools}
-            return client.models.generate_content(model="m", config=config, contents=history)
-        case "bedrock":
-            return client.converse(modelId="m", toolConfig={"tools": tools}, messages=history)
-    return client.chat.complete(model="m", tools=tools, messages=history)
 
 
 @every_provider
@@ -99,7 +83,7 @@ def test_the_final_message_of_a_stream_is_a_reply(shop):
 def test_reads_run_side_by_side_and_changes_in_order(shop, run):
     messages = run(shop.box, reply("openai-chat", *shop.ordered_calls), "openai-chat")
     assert shop.log == shop.ordered_log
-    assert [m["tool_call_id"] for m in messages[1:]] == [f"call{n}" for n in range(6)]
+    assert [m["tool_call_id"] for m in messages[1:]] == [f"call{n:05}" for n in range(6)]
 
 
 def test_cut_off_json_gets_one_error_result(shop, run):

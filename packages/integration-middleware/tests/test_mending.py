@@ -162,7 +162,7 @@ def test_rules_that_only_one_provider_has():
     reasoning = {"type": "reasoning", "id": "rs_1", "summary": []}
     answered = [reasoning, *write("openai-responses", model())]
     assert found(answered, "openai-responses") == []
-    assert found(answered * 2, "openai-responses") == [(2, "invalid")]
+    assert found(answered * 2, "openai-responses") == [(2, "duplicate_item")]
     assert found([reasoning, *write("openai-responses", user())], "openai-responses") == [
         (0, "invalid")
     ]

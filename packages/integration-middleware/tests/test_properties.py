@@ -12,7 +12,16 @@ from mistral_common.exceptions import InvalidMessageStructureException
 from mistral_common.protocol.instruct.request import ChatCompletionRequest
 from mistral_common.protocol.instruct.validator import MistralRequestValidatorV13, ValidationMode
 
-from testing.histories import calls, dump, interrupted, shuffled, user, write
+from testing.histories import (
+    calls,
+    dump,
+    interrupted,
+    reply_messages,
+    result_messages,
+    shuffled,
+    user,
+    write,
+)
 from testing.pairing import PROVIDERS, violation
 from testing.plugin import fault_rounds
 from toolcall_integration_middleware import OrphanRepair, ResultMending, diagnose
@@ -20,6 +29,7 @@ from toolcall_integration_middleware import OrphanRepair, ResultMending, diagnos
 repair = OrphanRepair("PLACEHOLDER").repair
 mend = ResultMending().mend
 every_provider = pytest.mark.parametrize("provider", PROVIDERS)
+OUTPUTS = re.compile(r"output [\d.]+;|Go on|Fine")
 thorough = settings(max_examples=fault_rounds(30) * 10)
 
 
@@ -119,17 +129,37 @@ def test_mending_and_repair_make_any_order_acceptable(provider, steps, mend_firs
     first, second = (mend, repair) if mend_first else (repair, mend)
     sent = second(first(history, provider), provider)
     assert history == before
-    outputs = re.compile(r"output [\d.]+;|Go on|Fine")
-    assert sorted(outputs.findall(dump(sent))) == sorted(outputs.findall(dump(history)))
+    assert sorted(OUTPUTS.findall(dump(sent))) == sorted(OUTPUTS.findall(dump(history)))
     assert mend(sent, provider) is sent
-    problems = diagnose(sent, provider)
-    if provider in ("anthropic", "bedrock", "gemini") and problems:
-        # Adjacent replies are one turn there, and nothing renames a call.
-        assert {problem.kind for problem in problems} == {"duplicate_call"}
-    else:
-        assert problems == []
+    assert diagnose(sent, provider) == []
+    assert violation(provider, sent) is None
+    assert outside_verdict(provider, sent) == []
+
+
+IDS = st.sampled_from(["a" * 9, "b" * 9, "functions.read:0", "x" * 70, "null"])
+NAMES = st.sampled_from(["tool_a", "tool b"])
+ARGUMENTS = st.sampled_from([{}, {"a": 1}, '{"a": 1}', '{"a": "cu', "[1]", "", '{"a": NaN}'])
+MADE = st.lists(st.tuples(IDS, NAMES, ARGUMENTS), min_size=1, max_size=4)
+
+
+@every_provider
+@given(st.lists(st.tuples(MADE, st.booleans()), max_size=3))
+def test_mending_cures_every_refused_call_and_keeps_earlier_requests(provider, turns):
+    history, earlier = write(provider, user()), []
+    for number, (made, answered) in enumerate(turns):
+        history += reply_messages(provider, made)
+        answers = [(id, name, f"output {number}.{n};") for n, (id, name, _) in enumerate(made)]
+        history += result_messages(provider, answers) if answered else []
+        history += write(provider, user())
+        before = copy.deepcopy(history)
+        sent = repair(mend(history, provider), provider)
+        assert history == before
+        assert violation(provider, history) is None or diagnose(history, provider)
         assert violation(provider, sent) is None
-        assert outside_verdict(provider, sent) == []
+        assert diagnose(sent, provider) == []
+        assert sorted(OUTPUTS.findall(dump(sent))) == sorted(OUTPUTS.findall(dump(history)))
+        assert sent[: len(earlier)] == earlier
+        earlier = list(sent)
 
 
 VOCABULARY = """

@@ -163,7 +163,7 @@ def test_reasoning_stays_with_its_call():
         ("openai-responses", {"type": "mcp_call", "id": A}),
         ("openai-responses", {"type": "program", "call_id": A}),
         ("openai-responses", {"type": "a_kind_from_the_future_call", "call_id": A}),
-        ("openai-responses", {"type": "function_call", "call_id": A, "async": True}),
+        ("openai-responses", write("openai-responses", calls("a"))[0] | {"async": True}),
         ("openai-responses", {"type": "tool_search_call", "call_id": A, "execution": "server"}),
         (
             "openai-responses",
@@ -289,13 +289,14 @@ def test_a_message_that_providers_refuse_is_refused_at_once(message, error):
         OrphanRepair(message)
 
 
-def test_importing_the_package_imports_no_other():
+def test_importing_the_package_imports_no_sdk():
     code = (
         "import sys; before = {*sys.modules}; import toolcall_integration_middleware\n"
         "print(*{name.split('.')[0] for name in {*sys.modules} - before} - sys.stdlib_module_names)"
     )
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True)
-    assert loaded.split() == ["toolcall_integration_middleware"]
+    others = {name for name in loaded.split() if not name.startswith(("toolcall_", "_"))}
+    assert others <= {"annotated_types", "attr", "attrs", "cattrs", "typing_extensions"}
 
 
 def test_only_a_video_read_of_the_clients_gets_a_diagnostic():

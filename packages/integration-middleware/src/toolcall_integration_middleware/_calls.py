@@ -1,22 +1,20 @@
-"""Offer a toolbox to a provider's API, and run the calls in its replies.
+"""Offer a toolbox to a provider's API, and run the calls in its replies."""
 
-The SPI, threads and asyncio are imported on use, since history repair needs none of them.
-"""
-
-from __future__ import annotations
-
+from asyncio import TaskGroup
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import copy_context
 from itertools import groupby
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+from toolcall_spi import Context, Toolbox
 
 from ._apis import Provider, api_for
+from ._apis.base import Api
+from ._corrections import corrected, corrections, without_repeated_items
+from ._dispatch import ChildContext, Outcome, adispatch, dispatch, failure
 from ._turns import Call
-
-if TYPE_CHECKING:
-    from toolcall_spi import Context, Toolbox
-
-    from ._dispatch import Outcome
 
 _MAX_THREADS = 32
 
@@ -34,12 +32,10 @@ def run_calls(
     Adjacent read-only calls run side by side, and the others alone and in order. A call that
     fails or is cancelled through `context` gets an error result. An interrupt stops the tools
     and is raised again, with the messages so far in its attribute `messages`.
+
+    The reply is returned in a form that its API accepts in a request, and a call that it holds
+    twice runs once. Raises `TypeError` if `reply` is not a reply from this provider.
     """
-    from concurrent.futures import ThreadPoolExecutor
-    from contextvars import copy_context
-
-    from ._dispatch import ChildContext, dispatch
-
     turn, child = _Turn(box, reply, provider), ChildContext(context)
 
     def run(call: Call) -> None:
@@ -64,10 +60,6 @@ async def arun_calls(
     box: Toolbox, reply: Any, provider: Provider, *, context: Context | None = None
 ) -> list[Any]:
     """As `run_calls`. Cancelling the task is an interrupt."""
-    from asyncio import TaskGroup
-
-    from ._dispatch import adispatch
-
     turn = _Turn(box, reply, provider)
 
     async def run(call: Call) -> None:
@@ -85,20 +77,20 @@ class _Turn:
     """A reply's calls, each of which has a true outcome at every moment."""
 
     def __init__(self, box: Toolbox, reply: Any, provider: Provider) -> None:
-        from ._dispatch import failure
 
         self._api = api = api_for(provider)
-        if (read := api.read_reply(reply)) is None:
+        read = api.read_reply(reply)
+        if read is None:
             raise TypeError(
                 f"{type(reply).__name__} is not a reply from {provider}. Pass the whole "
                 "response, or for a stream the final message."
             )
         self._box = box
-        self._reply, reason = read
+        messages, reason = read
+        self._reply, self._requests = _acceptable(api, messages)
         self._calls = [
             call
-            for index, message in enumerate(self._reply)
-            for call in api.calls(message, index)
+            for call in self._requests
             if api.is_runnable(call) and api.result(call, "", True) is not None
         ]
         self.outcomes: dict[Call, Outcome] = dict.fromkeys(
@@ -116,8 +108,6 @@ class _Turn:
 
     def batches(self) -> Iterator[list[Call]]:
         """Yield the calls that may run together, and count them as started."""
-        from ._dispatch import failure
-
         started = failure("The call was interrupted while it ran, so its outcome is unknown.")
         for read_only, calls in groupby(self._calls, self._is_read_only):
             for batch in [list(calls)] if read_only else [[call] for call in calls]:
@@ -125,7 +115,8 @@ class _Turn:
                 yield batch
 
     def request(self, call: Call) -> tuple[str, Any]:
-        name, arguments = self._api.request(call)
+        """Return the tool's name and the arguments, as the model wrote them."""
+        name, arguments = self._requests[call]
         return name or "", arguments
 
     def _is_read_only(self, call: Call) -> bool:
@@ -133,13 +124,33 @@ class _Turn:
         return len(self._calls) > 1 and self._box.is_read_only(*self.request(call))
 
     def messages(self) -> list[Any]:
+        """Return the reply, followed by a result for each call as things stand."""
         results = [self._api.result(call, *outcome) for call, outcome in self.outcomes.items()]
         return [*self._reply, *(self._api.result_messages(results) if results else ())]
 
     @contextmanager
     def kept_on_interrupt(self) -> Iterator[None]:
+        """Attach the messages so far to whatever the block raises."""
         try:
             yield
         except BaseException as interrupt:
             interrupt.messages = self.messages()  # type: ignore[attr-defined]
             raise
+
+
+def _acceptable(api: Api, reply: list[Any]) -> tuple[list[Any], dict[Call, tuple[str | None, Any]]]:
+    """Return the reply with its calls corrected, and what the model asked for in each of them.
+
+    A call runs on what the model wrote, so that an error names the model's own mistake.
+    """
+
+    def calls_in(messages: list[Any]) -> list[Call]:
+        return [call for i, message in enumerate(messages) for call in api.calls(message, i)]
+
+    reply = without_repeated_items(api, reply)
+    written = calls_in(reply)
+    found = list(corrections(api, written, is_reply=True))
+    copies = {correction.call for correction in found if correction.is_copy}
+    requests = [api.request(call) for call in written if call not in copies]
+    reply = corrected(api, reply, found)
+    return reply, dict(zip(calls_in(reply), requests, strict=True))

@@ -1,4 +1,4 @@
-"""The middleware that deals with late, stray and duplicate results."""
+"""The middleware that cures what adding results cannot: refused calls, and misplaced results."""
 
 from collections import deque
 from collections.abc import Iterable
@@ -6,37 +6,44 @@ from typing import Any
 
 from ._apis import Provider, api_for
 from ._apis.base import Api
-from ._diagnosis import findings
+from ._corrections import corrected, corrections, without_repeated_items
 from ._fields import as_history
 from ._middleware import HistoryMiddleware
+from ._pairing import pair
 from ._turns import Call, Result
 
 _MOVED = "[A tool result arrived at this point. It now stands after its call.]"
 
 
 class ResultMending(HistoryMiddleware):
-    """Moves a late result to its call, and quotes a stray or duplicate one as text."""
+    """Corrects refused calls, moves a late result to its call, and quotes any other as text."""
 
     def mend(
         self, messages: Iterable[Any], provider: Provider, *, continued: bool = False
     ) -> list[Any]:
-        """Return the history with every result in a place that the provider accepts.
+        """Return the history with calls that the provider accepts, and every result in place.
 
         No content is lost and `messages` is not changed. Calls without any result stay so: they
         are for `OrphanRepair`. `continued` is as for `diagnose`.
         """
-        api, history = api_for(provider), as_history(messages)
+        api = api_for(provider)
+        history = without_repeated_items(api, as_history(messages))
+        pairing = pair(api, history, continued)
+        found = [correction for turn in pairing.turns for correction in corrections(api, turn)]
+        if found:
+            history = corrected(api, history, found, pairing.results)
+            pairing = pair(api, history, continued)
         misplaced: dict[int, dict[int, Result]] = {}
-        for _, result in findings(api, history, continued):
-            if isinstance(result, Result):
-                misplaced.setdefault(result.index, {})[result.block] = result
+        for _, result in pairing.misplaced:
+            misplaced.setdefault(result.index, {})[result.block] = result
         if not misplaced:
             return history
         mended, moved_to = _take_out(api, history, misplaced)
         late: dict[tuple[int, str | None, str | None], deque[Any]] = {}
         for results in misplaced.values():
             for result in results.values():
-                if call := result.call:
+                call = result.call
+                if call is not None:
                     key = moved_to[call.index], call.id, call.name
                     late.setdefault(key, deque()).append(result.item)
 
@@ -62,8 +69,9 @@ def _take_out(
         start = index
         kept: list[Any] = []
         quoted: list[Any] = []
-        while index < len(history) and _holds_results(api, message := history[index]):
-            if taken := misplaced.get(index):
+        while index < len(history) and _holds_results(api, history[index]):
+            message, taken = history[index], misplaced.get(index)
+            if taken:
                 blocks = [b for i, b in enumerate(api.blocks(message)) if i not in taken]
                 kept += api.with_blocks(message, blocks)
                 for result in taken.values():

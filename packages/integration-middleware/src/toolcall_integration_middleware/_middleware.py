@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any, Protocol, TypeVar, cast
 
 from ._apis import Provider, api_for
-from ._fields import field, is_history
+from ._fields import field, field_at, is_history, replaced
 from ._proxy import Edit, Proxy
 
 ClientT = TypeVar("ClientT")
@@ -97,11 +97,8 @@ def _edit_at(path: list[str], value: Any, change: Callable[[list[Any]], list[Any
     key, *rest = path
     if key == "*":
         return [_edit_at(rest, item, change) for item in value] if is_history(value) else value
-    if isinstance(value, dict) and key in value:
-        return {**value, key: _edit_at(rest, value[key], change)}
-    if hasattr(value, "model_copy") and (inner := getattr(value, key, None)):
-        return value.model_copy(update={key: _edit_at(rest, inner, change)})
-    return value
+    inner = field(value, key)
+    return value if inner is None else replaced(value, key, _edit_at(rest, inner, change))
 
 
 def _providers(client: Any, provider: Provider | None) -> tuple[Provider, ...]:
@@ -122,10 +119,4 @@ def _providers(client: Any, provider: Provider | None) -> tuple[Provider, ...]:
 
 
 def _is_given(paths: tuple[str, ...], kwargs: dict[str, Any]) -> bool:
-    for path in paths:
-        value: Any = kwargs
-        for key in path.split("."):
-            value = field(value, key)
-        if value:
-            return True
-    return False
+    return any(field_at(kwargs, path) for path in paths)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from functools import wraps
+from inspect import iscoroutinefunction
 from typing import Any
 
 Edit = Callable[[tuple[Any, ...], dict[str, Any]], tuple[tuple[Any, ...], dict[str, Any]]]
@@ -83,8 +84,6 @@ class Proxy:
 
 
 def _edited(method: Callable[..., Any], edit: Edit) -> Callable[..., Any]:
-    from inspect import iscoroutinefunction  # Slow to import, and every SDK has it loaded.
-
     def send(*args: Any, **kwargs: Any) -> Any:
         args, kwargs = edit(args, kwargs)
         return method(*args, **kwargs)

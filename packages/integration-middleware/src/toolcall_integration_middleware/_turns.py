@@ -1,30 +1,39 @@
-"""Pair the calls of one turn with its results, and put missing results in their place.
+"""Pair the calls of one turn with its results.
 
 A turn is a reply of the model and all that the client sends before the next one.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 
 class Call:
-    """A tool call in message `index`.
+    """A tool call in message `index`, at `position` in the list that holds that message's calls.
 
     It has a `name` if the API pairs by name. One that is not `due` needs no result from the client.
     """
 
-    __slots__ = ("answered", "due", "id", "index", "item", "name")
+    __slots__ = ("answered", "due", "id", "index", "item", "name", "position")
 
     def __init__(
-        self, index: int, item: Any, id: str | None, name: str | None = None, due: bool = True
+        self,
+        index: int,
+        position: int,
+        item: Any,
+        id: str | None,
+        name: str | None = None,
+        due: bool = True,
     ) -> None:
-        self.index, self.item, self.id = index, item, id
+        self.index, self.position, self.item, self.id = index, position, item, id
         self.name, self.due, self.answered = name, due, False
 
 
 class Result:
-    """A tool result in message `index`. It is `placed` if it stands where the API wants it."""
+    """A tool result, which is block number `block` of message `index`.
+
+    It is `placed` if it stands where the API wants it.
+    """
 
     __slots__ = ("block", "call", "id", "index", "item", "name", "placed")
 
@@ -56,11 +65,10 @@ class Shapes(ABC):
     def answers(self, block: Any) -> tuple[str | None, str | None] | None:
         """For a result, return its call's id, and its name if the API pairs by name."""
 
-    def suspects(self, messages: list[Any]) -> Iterable[int]:
+    def maybe_unanswered(self, messages: list[Any]) -> Iterable[int]:
         """Return, in order, the messages that may have an unanswered call.
 
-        This is the only code that sees every message of a sound history, so an API skips here
-        the turns that it can tell at a glance are complete.
+        An API may leave out turns that it can quickly tell are complete.
         """
         return range(len(messages))
 
@@ -107,13 +115,11 @@ def read_turn(
         if not api.is_model(message):
             if placed and index > reply_end:
                 placed = api.joins(messages[index - 1], message)
-            position = 0
-            for block in api.blocks(message):
+            for position, block in enumerate(api.blocks(message)):
                 if key := api.answers(block):
                     results.append(Result(index, position, block, key[0], key[1], placed))
                 elif placed:
                     placed = not api.interrupts(block)
-                position += 1  # noqa: SIM113 (enumerate costs more than most of these loops)
         elif index == start or (index == reply_end and api.merges_replies):
             calls += api.calls(message, index)
             reply_end += 1
@@ -133,10 +139,7 @@ def _pair(calls: list[Call], results: list[Result]) -> None:
         ranked.sort(key=lambda call: call.index)
     by_id: dict[str | None, list[Call]] = {}
     for call in ranked:
-        if call.id in by_id:
-            by_id[call.id].append(call)
-        else:
-            by_id[call.id] = [call]
+        by_id.setdefault(call.id, []).append(call)
     unpaired = []
     for result in results:
         if result.id is not None and (same := by_id.get(result.id)):
@@ -161,98 +164,3 @@ def _pair_by_name(ranked: list[Call], results: list[Result]) -> None:
         if same:
             result.call = call = same.pop()
             call.answered = True
-
-
-def fill(api: Shapes, messages: list[Any], answer: Callable[[Call], Any]) -> list[Any]:
-    """Insert `answer(call)` for each call without a result. Return `messages` if there is none."""
-    filled: list[Any] = []
-    copied = read = 0
-    for start in api.suspects(messages):
-        if start < read:
-            continue
-        calls, results, reply_end, read = read_turn(api, messages, start)
-        groups = [(reply_end, calls)] if reply_end == start + 1 else _split(api, calls, reply_end)
-        for index, group in groups:
-            new = {}
-            for call in group:
-                if call.due and not call.answered and (result := answer(call)) is not None:
-                    new[call] = result
-            if not new:
-                continue
-            filled += messages[copied:index]
-            copied = index
-            if results and index == reply_end and results[0].placed:
-                copied = _merge(api, messages, filled, index, calls, results, new)
-            elif index < read and api.shares(message := messages[index]):
-                filled += api.with_blocks(message, [*new.values(), *api.blocks(message)])
-                copied += 1
-            else:
-                filled += api.result_messages([*new.values()])
-    if not filled:
-        return messages
-    filled += messages[copied:]
-    return filled
-
-
-def _split(api: Shapes, calls: list[Call], reply_end: int) -> Iterable[tuple[int, list[Call]]]:
-    """Group the calls of a reply of several messages by the index that their results go before.
-
-    A message before the first answered call may once have ended the history. Its results stay
-    directly after it, where an earlier request had them.
-    """
-    first = reply_end
-    for call in calls:
-        if call.answered:
-            first = call.index
-            break
-    if calls and calls[0].index == calls[-1].index:
-        return [(reply_end if first < reply_end else calls[0].index + 1, calls)]
-    groups: dict[int, list[Call]] = {}
-    for call, end in zip(calls, api.reply_ends(calls), strict=True):
-        groups.setdefault(end + 1 if end < first else reply_end, []).append(call)
-    return groups.items()
-
-
-def _merge(
-    api: Shapes,
-    messages: list[Any],
-    filled: list[Any],
-    start: int,
-    calls: list[Call],
-    results: list[Result],
-    new: dict[Call, Any],
-) -> int:
-    """Copy messages to `filled` with `new` among their results. Return the next one to copy."""
-    last = results[-1] if results[-1].placed else [r for r in results if r.placed][-1]
-    if not api.pairs_by_position:
-        message, after = messages[last.index], last.block + 1
-        blocks = [*api.blocks(message)]
-        blocks[after:after] = new.values()
-        filled += messages[start : last.index]
-        filled += api.with_blocks(message, blocks)
-        return last.index + 1
-    for index, spots in _in_call_order(calls, results, last, new).items():
-        blocks = [*api.blocks(messages[index])]
-        for position in reversed(spots):
-            blocks[position:position] = spots[position]
-        filled += messages[start:index]
-        filled += api.with_blocks(messages[index], blocks)
-        start = index + 1
-    return start
-
-
-def _in_call_order(
-    calls: list[Call], results: list[Result], last: Result, new: dict[Call, Any]
-) -> dict[int, dict[int, list[Any]]]:
-    """Return, for each message, what goes before which of its blocks."""
-    inserts: dict[int, dict[int, list[Any]]] = {}
-    ranks: dict[Call | None, int] = {call: rank for rank, call in enumerate(calls)}
-    waiting = [*reversed(new)]
-    for result in results:
-        while waiting and result.placed and ranks[waiting[-1]] < ranks.get(result.call, -1):
-            spot = inserts.setdefault(result.index, {}).setdefault(result.block, [])
-            spot.append(new[waiting.pop()])
-    if waiting:
-        rest = [new[call] for call in reversed(waiting)]
-        inserts.setdefault(last.index, {})[last.block + 1] = rest
-    return inserts

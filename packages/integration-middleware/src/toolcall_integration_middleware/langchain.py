@@ -1,6 +1,6 @@
 """A toolbox and history repair for LangChain and LangGraph."""
 
-from collections.abc import Awaitable, Callable, Hashable, Iterable, Iterator
+from collections.abc import Awaitable, Callable, Hashable, Iterable
 from typing import Any
 
 from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
@@ -12,9 +12,10 @@ from toolcall_spi import Context, Definition, Toolbox
 
 from ._dispatch import Outcome, adispatch, dispatch
 from ._fields import as_history, field, listed
+from ._filling import fill
 from ._order import Order
 from ._repair import OrphanRepair
-from ._turns import Call, Shapes, fill
+from ._turns import Call, Shapes
 
 __all__ = ["RepairMiddleware", "tools"]
 
@@ -133,8 +134,7 @@ class RepairMiddleware(AgentMiddleware[Any, Any]):
 
 
 class _Messages(Shapes):
-    def suspects(self, messages: list[Any]) -> Iterator[int]:
-        return (index for index, message in enumerate(messages) if self.is_model(message))
+    """The shapes of LangChain's own message classes."""
 
     def is_model(self, message: Any) -> bool:
         return isinstance(message, AIMessage)
@@ -142,7 +142,7 @@ class _Messages(Shapes):
     def calls(self, message: Any, index: int) -> list[Call]:
         # A call whose arguments did not parse is still sent to the provider.
         calls = (*message.tool_calls, *message.invalid_tool_calls)
-        return [Call(index, call, call["id"]) for call in calls]
+        return [Call(index, position, call, call["id"]) for position, call in enumerate(calls)]
 
     def answers(self, block: Any) -> tuple[str, None] | None:
         return (block.tool_call_id, None) if isinstance(block, ToolMessage) else None

@@ -1,16 +1,14 @@
 """Anthropic Messages: result blocks open the user turn that follows the calls."""
 
-from __future__ import annotations
-
+import re
 from collections.abc import Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
+
+from toolcall_spi import Definition
 
 from .._fields import as_text, field, text
 from .._turns import Call
-from .base import IRREGULAR, BlockApi
-
-if TYPE_CHECKING:
-    from toolcall_spi import Definition
+from .base import BlockApi, Part
 
 # What a result may hold that a user's message may hold too.
 _USER_BLOCKS = ("text", "image", "document", "search_result")
@@ -28,48 +26,24 @@ class Anthropic(BlockApi):
     resumptions = ("resumption.token",)
     cut_off = ("max_tokens", "model_context_window_exceeded")
     rejected = ("refusal", "schema_enforcement_failed")
-
-    def suspects(self, messages: list[Any]) -> Iterator[int]:
-        for index, message in enumerate(messages):
-            try:
-                if message["role"] != "assistant":
-                    continue
-                content = message["content"]
-                if type(content) is list:
-                    answered = 0
-                    for block in content:
-                        if type(block) is dict:
-                            if block["type"] != "tool_use":
-                                continue
-                            id = block["id"]
-                        elif block.type == "tool_use":
-                            id = block.id
-                        else:
-                            continue
-                        results = messages[index + 1]["content"]
-                        if type(results) is str or results[answered]["tool_use_id"] != id:
-                            break
-                        answered += 1
-                    else:
-                        continue
-                elif type(content) is str:
-                    continue
-            except IRREGULAR:
-                pass
-            yield index
+    paths: ClassVar[Mapping[Part, str]] = {
+        "id": "id",
+        "name": "name",
+        "arguments": "input",
+        "result_id": "tool_use_id",
+    }
+    id_pattern = re.compile(r"[A-Za-z0-9_-]+")
+    name_pattern = re.compile(r"[A-Za-z0-9_-]{1,128}")
 
     def calls(self, message: Any, index: int) -> list[Call]:
-        calls = []
-        for block in self.blocks(message):
-            if (block.get("type") if type(block) is dict else field(block, "type")) == "tool_use":
-                calls.append(Call(index, block, text(block, "id")))
-        return calls
+        return [
+            Call(index, position, block, text(block, "id"))
+            for position, block in enumerate(self.blocks(message))
+            if field(block, "type") == "tool_use"
+        ]
 
     def answers(self, block: Any) -> tuple[str | None, None] | None:
-        if type(block) is str:
-            return None
-        kind = block.get("type") if type(block) is dict else field(block, "type")
-        return (text(block, "tool_use_id"), None) if kind == "tool_result" else None
+        return (text(block, "tool_use_id"), None) if field(block, "type") == "tool_result" else None
 
     def stays_open(self, result: Any) -> bool:
         return bool(field(result, "status") == "running")
@@ -110,8 +84,7 @@ class Anthropic(BlockApi):
         ]
         if field(result, "is_error") or field(result, "status") == "failed":
             blocks.insert(0, self.text_block("The call failed."))
-        # A blank text block is refused.
-        return [b for b in blocks if field(b, "type") != "text" or (text(b, "text") or "").strip()]
+        return self.without_blank_text(blocks)
 
     def tools(self, definitions: Iterable[Definition]) -> list[Any]:
         return [
@@ -122,8 +95,10 @@ class Anthropic(BlockApi):
     def read_reply(self, reply: Any) -> tuple[list[Any], Any] | None:
         if not self.is_model(reply):
             return None
-        # A reply has fields that a request refuses, and so does a request an empty message.
+        # A reply has fields that a request refuses, so only its content is kept.
         content = field(reply, "content")
+        if not isinstance(content, str):
+            content = self.without_blank_text(self.blocks(reply))
         messages = [{"role": "assistant", "content": content}] if content else []
         return messages, field(reply, "stop_reason")
 

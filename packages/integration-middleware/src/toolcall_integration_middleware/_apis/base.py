@@ -1,19 +1,18 @@
 """What each API's module has to say about its wire shapes."""
 
-from __future__ import annotations
-
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar, Literal
 
-from .._fields import field, listed
-from .._turns import Call, Shapes, fill
+from toolcall_spi import Definition
 
-if TYPE_CHECKING:
-    from toolcall_spi import Definition
+from .._fields import field, listed, text
+from .._filling import fill
+from .._turns import Call, Shapes
 
-# What a quick scan raises on a turn of another shape, which it then leaves to the full reading.
-IRREGULAR = (LookupError, TypeError, AttributeError)
+# The fields that mending may correct: three of a call, and the call's id in a result.
+Part = Literal["id", "name", "arguments", "result_id"]
 
 
 class Api(Shapes, ABC):
@@ -31,7 +30,14 @@ class Api(Shapes, ABC):
     # Reasons to stop by which the provider disowns a reply, so that none of its calls may run.
     rejected: ClassVar[tuple[str, ...]] = ()
     # Whether any later position will do for a result.
-    allows_gaps = False
+    allows_gaps: ClassVar[bool] = False
+    # The dotted path of each part, within a call or a result.
+    paths: ClassVar[Mapping[Part, str]]
+    # The ids and the tool names that the API accepts in a call.
+    id_pattern: ClassVar[re.Pattern[str]]
+    name_pattern: ClassVar[re.Pattern[str]] = re.compile(r"[A-Za-z0-9_-]{1,64}")
+    # The types that a call's arguments may have. The first is the usual one, and `str` is JSON.
+    argument_types: ClassVar[tuple[type, ...]] = (Mapping,)
 
     def fill(self, messages: list[Any], answer: Callable[[Call], Any]) -> list[Any]:
         """Insert `answer(call)`, unless that is None, for each call that has no result."""
@@ -40,6 +46,26 @@ class Api(Shapes, ABC):
     def faults(self, messages: list[Any]) -> Iterator[tuple[int, str]]:
         """Yield the position and text of each breach of a rule that only this API has."""
         return iter(())
+
+    def path(self, item: Any, part: Part) -> str | None:
+        """Return where a call or a result holds a part, or None if its kind has no such part."""
+        return self.paths[part]
+
+    def lacks_id(self, call: Call) -> bool:
+        """Whether the call needs an id and has none."""
+        return not call.id
+
+    def repeated_items(self, messages: list[Any]) -> dict[int, list[Any]]:
+        """For each message that may not have the id of an earlier one, return what replaces it."""
+        return {}
+
+    def call_list(self, message: Any) -> Sequence[Any]:
+        """Return the list in a message of the model among whose items its calls are."""
+        return self.blocks(message)
+
+    def with_call_list(self, message: Any, items: list[Any]) -> list[Any]:
+        """Return what stands for a message once its `call_list` is `items`."""
+        return self.with_blocks(message, items)
 
     def stays_open(self, result: Any) -> bool:
         """Whether more results may follow this one for the same call."""
@@ -75,7 +101,10 @@ class Api(Shapes, ABC):
 
     @abstractmethod
     def read_reply(self, reply: Any) -> tuple[list[Any], Any] | None:
-        """Return a reply's messages and why it stopped, or None if it is no reply."""
+        """Return a reply's messages and why it stopped, or None if it is no reply.
+
+        Empty messages and blocks, which a request may not hold, are left out.
+        """
 
     @abstractmethod
     def request(self, call: Call) -> tuple[str | None, Any]:
@@ -89,23 +118,23 @@ class BlockApi(Api):
     merges_replies = True
 
     def is_model(self, message: Any) -> bool:
-        role: object = message.get("role") if type(message) is dict else field(message, "role")
-        return role == "assistant"
+        return text(message, "role") == "assistant"
 
     def blocks(self, message: Any) -> Sequence[Any]:
-        content = (
-            message.get(self.content) if type(message) is dict else field(message, self.content)
-        )
-        if type(content) is list:
-            return content
+        content = field(message, self.content)
         return (content,) if isinstance(content, str) else listed(content)
 
     def with_blocks(self, message: Any, blocks: list[Any]) -> list[Any]:
         if not blocks:
             return []
-        if type(message) is not dict and not isinstance(message, Mapping):
+        if not isinstance(message, Mapping):
             message = {"role": field(message, "role")}
         return [{**message, self.content: blocks}]
+
+    def without_blank_text(self, blocks: Iterable[Any]) -> list[Any]:
+        """Leave out the text blocks that say nothing, which Anthropic and Bedrock refuse."""
+        texts = ((block, field(block, "text")) for block in blocks)
+        return [block for block, said in texts if not isinstance(said, str) or said.strip()]
 
     def faults(self, messages: list[Any]) -> Iterator[tuple[int, str]]:
         for index, message in enumerate(messages):

@@ -1,16 +1,14 @@
 """Bedrock Converse: result blocks open the one user message that follows the calls."""
 
-from __future__ import annotations
-
+import re
 from collections.abc import Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
+
+from toolcall_spi import Definition
 
 from .._fields import as_text, field, listed, text
 from .._turns import Call
-from .base import IRREGULAR, BlockApi
-
-if TYPE_CHECKING:
-    from toolcall_spi import Definition
+from .base import BlockApi, Part
 
 
 class Bedrock(BlockApi):
@@ -21,33 +19,22 @@ class Bedrock(BlockApi):
     }
     cut_off = ("max_tokens", "model_context_window_exceeded", "content_filtered")
     rejected = ("guardrail_intervened", "malformed_model_output", "malformed_tool_use")
-
-    def suspects(self, messages: list[Any]) -> Iterator[int]:
-        for index, message in enumerate(messages):
-            try:
-                if message["role"] != "assistant":
-                    continue
-                content = message["content"]
-                if type(content) is list:
-                    position = 0
-                    for block in content:
-                        if "toolUse" in block:
-                            result = messages[index + 1]["content"][position]["toolResult"]
-                            if result["toolUseId"] != block["toolUse"]["toolUseId"]:
-                                break
-                            position += 1
-                    else:
-                        continue
-            except IRREGULAR:
-                pass
-            yield index
+    paths: ClassVar[Mapping[Part, str]] = {
+        "id": "toolUse.toolUseId",
+        "name": "toolUse.name",
+        "arguments": "toolUse.input",
+        "result_id": "toolResult.toolUseId",
+    }
+    id_pattern = re.compile(r"[A-Za-z0-9_.:-]{1,64}")
 
     def calls(self, message: Any, index: int) -> list[Call]:
-        return [
-            Call(index, use, text(use, "toolUseId"), due=field(use, "type") != "server_tool_use")
-            for block in self.blocks(message)
-            if (use := field(block, "toolUse"))
-        ]
+        calls = []
+        for position, block in enumerate(self.blocks(message)):
+            use = field(block, "toolUse")
+            if use:
+                due = field(use, "type") != "server_tool_use"
+                calls.append(Call(index, position, block, text(use, "toolUseId"), due=due))
+        return calls
 
     def answers(self, block: Any) -> tuple[str | None, None] | None:
         result = field(block, "toolResult")
@@ -90,13 +77,12 @@ class Bedrock(BlockApi):
                 block = self.text_block(as_text(block))
             elif "json" in block:
                 block = self.text_block(as_text(block["json"]))
-            # A blank text block is refused.
-            if "text" not in block or as_text(block["text"]).strip():
-                blocks.append(block)
-        return blocks
+            blocks.append(block)
+        return self.without_blank_text(blocks)
 
     def say(self, before: list[Any], blocks: list[Any]) -> list[Any]:
-        if before and self.shares(last := before[-1]):
+        if before and self.shares(before[-1]):
+            last = before[-1]
             return [*before[:-1], *self.with_blocks(last, [*self.blocks(last), *blocks])]
         return super().say(before, blocks)
 
@@ -116,7 +102,9 @@ class Bedrock(BlockApi):
         message = field(field(reply, "output"), "message") or reply
         if not self.is_model(message):
             return None
-        return [message] if self.blocks(message) else [], field(reply, "stopReason")
+        blocks = self.without_blank_text(self.blocks(message))
+        return self.with_blocks(message, blocks), field(reply, "stopReason")
 
     def request(self, call: Call) -> tuple[str | None, Any]:
-        return text(call.item, "name"), field(call.item, "input")
+        use = field(call.item, "toolUse")
+        return text(use, "name"), field(use, "input")

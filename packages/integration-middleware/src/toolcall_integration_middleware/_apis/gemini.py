@@ -4,17 +4,15 @@ Keys come in two spellings, ids are optional, and the SDK also takes bare parts 
 contents: it gathers adjacent ones into one content.
 """
 
-from __future__ import annotations
-
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
+
+from toolcall_spi import Definition
 
 from .._fields import as_text, field, listed, text
 from .._turns import Call
-from .base import IRREGULAR, BlockApi
-
-if TYPE_CHECKING:
-    from toolcall_spi import Definition
+from .base import BlockApi, Part
 
 
 class Gemini(BlockApi):
@@ -32,32 +30,24 @@ class Gemini(BlockApi):
     continuations = ("config.cached_content", "config.cachedContent")
     cut_off = ("MAX_TOKENS", "CONTINUATION")
     rejected = ("MALFORMED_FUNCTION_CALL", "MALFORMED_RESPONSE")
+    paths: ClassVar[Mapping[Part, str]] = {
+        "id": "function_call.id",
+        "name": "function_call.name",
+        "arguments": "function_call.args",
+        "result_id": "function_response.id",
+    }
+    # No rule is known for a history's ids and names, except that a response needs a name.
+    id_pattern = name_pattern = re.compile(r".+", re.DOTALL)
+    argument_types = (Mapping, type(None))
 
-    def suspects(self, messages: list[Any]) -> Iterator[int]:
-        for index, message in enumerate(messages):
-            try:
-                plain = type(message) is dict
-                if (message["role"] if plain else message.role) != "model":
-                    continue
-                parts = message["parts"] if plain else message.parts
-                if type(parts) is list:
-                    answered = 0
-                    for part in parts:
-                        if type(part) is not dict:
-                            call = part.function_call
-                        else:
-                            call = part.get("functionCall") or part.get("function_call")
-                        if call:
-                            after = messages[index + 1]
-                            answers = after["parts"] if type(after) is dict else after.parts
-                            if not _plainly_answers(answers[answered], call):
-                                break
-                            answered += 1
-                    else:
-                        continue
-            except IRREGULAR:
-                pass
-            yield index
+    def path(self, item: Any, part: Part) -> str | None:
+        path = self.paths[part]
+        if field(item, "functionCall") or field(item, "functionResponse"):
+            return path.replace("_call", "Call").replace("_response", "Response")
+        return path
+
+    def lacks_id(self, call: Call) -> bool:
+        return False
 
     def is_model(self, message: Any) -> bool:
         return field(message, "role") == "model" or bool(_call(message))
@@ -78,8 +68,8 @@ class Gemini(BlockApi):
 
     def calls(self, message: Any, index: int) -> list[Call]:
         return [
-            Call(index, part, text(call, "id"), text(call, "name"))
-            for part in self.blocks(message)
+            Call(index, position, part, text(call, "id"), text(call, "name"))
+            for position, part in enumerate(self.blocks(message))
             if (call := _call(part))
         ]
 
@@ -162,26 +152,11 @@ class Gemini(BlockApi):
 
 
 def _call(part: Any) -> Any:
-    if type(part) is dict:
-        return part.get("function_call") or part.get("functionCall")
     return field(part, "function_call") or field(part, "functionCall")
 
 
 def _response(part: Any) -> Any:
-    if type(part) is dict:
-        return part.get("function_response") or part.get("functionResponse")
     return field(part, "function_response") or field(part, "functionResponse")
-
-
-def _plainly_answers(part: Any, call: Any) -> bool:
-    if type(part) is dict:
-        response = part.get("functionResponse") or part["function_response"]
-        if type(call) is dict and (id := response.get("id")):
-            return id == call["id"]  # type: ignore[no-any-return]
-    else:
-        response = _response(part)
-    key = "id" if field(response, "id") else "name"
-    return bool(field(response, key) == field(call, key))
 
 
 def _signed(call: Call) -> bool:
@@ -189,4 +164,5 @@ def _signed(call: Call) -> bool:
 
 
 def _is_bare(message: Any) -> bool:
+    """Whether this is a part that stands in the history by itself, outside any content."""
     return not isinstance(message, list) and field(message, "parts") is None

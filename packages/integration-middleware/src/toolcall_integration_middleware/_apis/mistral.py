@@ -1,7 +1,5 @@
 """Mistral: the shapes of OpenAI Chat, with the tool's name in each result."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Mapping
 from typing import Any, ClassVar
@@ -9,8 +7,6 @@ from typing import Any, ClassVar
 from .._fields import field
 from .._turns import Call
 from .openai_chat import OpenAIChat
-
-_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
 
 class Mistral(OpenAIChat):
@@ -26,12 +22,19 @@ class Mistral(OpenAIChat):
             "agents.stream",
         )
     } | {f"batch.jobs.create{suffix}": "requests.*.body.messages" for suffix in ("", "_async")}
+    # Newer models take other ids too, but this form suits them all.
+    id_pattern = re.compile(r"[A-Za-z0-9]{9}")
+    argument_types = (str, Mapping)
+
+    def lacks_id(self, call: Call) -> bool:
+        # The SDK fills in "null" for an id that the reply did not have.
+        return not call.id or call.id == "null"
 
     def result(self, call: Call, content: str, failed: bool) -> Any:
         result = super().result(call, content, failed)
         name, _ = self.request(call)
         # The name is optional, and one that the model made up may be refused.
-        if result and name and _NAME.fullmatch(name):
+        if result and name and self.name_pattern.fullmatch(name):
             result["name"] = name
         return result
 

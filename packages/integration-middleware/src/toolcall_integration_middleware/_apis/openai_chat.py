@@ -1,16 +1,14 @@
 """OpenAI Chat Completions: a run of tool messages follows the message with the calls."""
 
-from __future__ import annotations
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, ClassVar
 
-from collections.abc import Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, ClassVar
+from toolcall_spi import Definition
 
-from .._fields import as_text, field, listed, text
+from .._fields import as_text, field, listed, replaced, text, without
 from .._turns import Call
-from .base import IRREGULAR, Api
-
-if TYPE_CHECKING:
-    from toolcall_spi import Definition
+from .base import Api, Part
 
 
 class OpenAIChat(Api):
@@ -18,8 +16,18 @@ class OpenAIChat(Api):
         f"chat.completions.{method}": "messages" for method in ("create", "parse", "stream")
     }
     cut_off = ("length", "model_length", "content_filter", "error")
+    paths: ClassVar[Mapping[Part, str]] = {
+        "id": "id",
+        "name": "function.name",
+        "arguments": "function.arguments",
+        "result_id": "tool_call_id",
+    }
+    id_pattern = re.compile(r".{1,40}", re.DOTALL)
+    argument_types: ClassVar[tuple[type, ...]] = (str,)
 
-    def suspects(self, messages: list[Any]) -> Iterator[int]:
+    def maybe_unanswered(self, messages: list[Any]) -> Iterator[int]:
+        # Nearly every turn has its results directly after its calls, in the same order. Skipping
+        # those here, with plain dicts read directly, is what keeps repair quick.
         index, count = -1, len(messages) - 1
         while index < count:
             index += 1
@@ -42,8 +50,8 @@ class OpenAIChat(Api):
                         index += 1
                     else:
                         continue
-                except IRREGULAR:
-                    pass
+                except (LookupError, TypeError, AttributeError):
+                    pass  # The turn has another shape, and is left to the full reading.
             elif calls is None:
                 continue
             yield start
@@ -54,11 +62,26 @@ class OpenAIChat(Api):
 
     def calls(self, message: Any, index: int) -> list[Call]:
         calls = []
-        for call in listed(field(message, "tool_calls")):
+        for position, call in enumerate(listed(field(message, "tool_calls"))):
             # Some compatible servers give every call an empty id, and expect it back.
             id = call.get("id") if type(call) is dict else field(call, "id")
-            calls.append(Call(index, call, id if isinstance(id, str) else None))
+            calls.append(Call(index, position, call, id if isinstance(id, str) else None))
         return calls
+
+    def path(self, item: Any, part: Part) -> str | None:
+        # A custom tool's call holds free text in place of a function.
+        if part in ("name", "arguments") and field(item, "function") is None:
+            return None
+        return self.paths[part]
+
+    def lacks_id(self, call: Call) -> bool:
+        return call.id is None
+
+    def call_list(self, message: Any) -> Sequence[Any]:
+        return listed(field(message, "tool_calls"))
+
+    def with_call_list(self, message: Any, items: list[Any]) -> list[Any]:
+        return [replaced(message, "tool_calls", items)]
 
     def answers(self, block: Any) -> tuple[str | None, None] | None:
         if (block.get("role") if type(block) is dict else field(block, "role")) != "tool":
@@ -99,10 +122,11 @@ class OpenAIChat(Api):
 
     def read_reply(self, reply: Any) -> tuple[list[Any], Any] | None:
         if self.is_model(reply):
-            return [reply], None
+            return _sendable(reply), None
         for choice in listed(field(reply, "choices")):
-            if self.is_model(message := field(choice, "message")):
-                return [message], field(choice, "finish_reason")
+            message = field(choice, "message")
+            if self.is_model(message):
+                return _sendable(message), field(choice, "finish_reason")
         return None
 
     def request(self, call: Call) -> tuple[str | None, Any]:
@@ -110,3 +134,13 @@ class OpenAIChat(Api):
             return text(custom, "name"), field(custom, "input")
         function = field(call.item, "function")
         return text(function, "name"), field(function, "arguments")
+
+
+def _sendable(message: Any) -> list[Any]:
+    """Return a reply's message in a form that a request may hold, or nothing if it is empty."""
+    if field(message, "tool_calls") == []:
+        message = without(message, "tool_calls")
+    if any(field(message, key) for key in ("content", "tool_calls", "function_call", "audio")):
+        return [message]
+    refusal = text(message, "refusal")
+    return [{"role": "assistant", "content": refusal}] if refusal else []

@@ -1,16 +1,14 @@
 """OpenAI Responses: calls and outputs are items, and an output may be anywhere after its call."""
 
-from __future__ import annotations
-
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
-from .._fields import as_text, field, listed, text
+from toolcall_spi import Definition
+
+from .._fields import as_text, field, listed, text, without
 from .._turns import Call
-from .base import Api
-
-if TYPE_CHECKING:
-    from toolcall_spi import Definition
+from .base import Api, Part
 
 # Each kind of call and the kind of item that answers it. Other kinds pass through.
 _OUTPUTS = {
@@ -24,7 +22,7 @@ _OUTPUTS = {
     "video_read_call": "video_read_call_output",
     "mcp_approval_request": "mcp_approval_response",
 }
-_IS_CALL = {**dict.fromkeys(_OUTPUTS, True), **dict.fromkeys(_OUTPUTS.values(), False)}
+_OUTPUT_KINDS = frozenset(_OUTPUTS.values())
 _USER_BLOCKS = ("input_text", "input_image", "input_file")
 
 
@@ -41,49 +39,60 @@ class OpenAIResponses(Api):
     cut_off = ("incomplete", "failed", "cancelled")
     merges_replies = True
     allows_gaps = True
+    paths: ClassVar[Mapping[Part, str]] = {
+        "id": "call_id",
+        "name": "name",
+        "arguments": "arguments",
+        "result_id": "call_id",
+    }
+    id_pattern = re.compile(r".{1,64}", re.DOTALL)
+    argument_types = (str,)
 
     def fill(self, messages: list[Any], answer: Callable[[Call], Any]) -> list[Any]:
         # An output goes directly after its call: the one place that later items cannot move.
         filled: list[Any] = []
         copied = 0
-        for index in self.suspects(messages):
-            for call in self.calls(messages[index], index):
-                if call.due and (output := answer(call)) is not None:
-                    filled += messages[copied : index + 1]
-                    filled.append(output)
-                    copied = index + 1
+        for index in self._unanswered(messages):
+            [call] = self.calls(messages[index], index)
+            output = answer(call) if call.due else None
+            if output is not None:
+                filled += [*messages[copied : index + 1], output]
+                copied = index + 1
         return filled + messages[copied:] if filled else messages
 
-    def suspects(self, messages: list[Any]) -> list[int]:
-        """Return exactly the calls that no output answers. An output takes the newest of its id."""
-        waiting: dict[str | None, int] = {}
-        shadowed: dict[str | None, list[int]] = {}
+    def _unanswered(self, messages: list[Any]) -> list[int]:
+        """Return the positions of the calls without an output. One answers the newest of its id."""
+        waiting: dict[str | None, list[int]] = {}
         for index, item in enumerate(messages):
-            if type(item) is dict:
-                if "type" not in item:
-                    continue
-                kind, id = item["type"], item.get("call_id")
-            else:
-                kind, id = field(item, "type"), None
-            if kind == "function_call_output":
-                is_call = False
-            elif kind == "function_call":
-                is_call = True
-            elif type(kind) is str and kind in _IS_CALL:
-                is_call = _IS_CALL[kind]
-            else:
-                continue
-            if type(id) is not str:
-                id = _id(item)
-            if is_call:
-                if id in waiting:
-                    shadowed.setdefault(id, []).append(waiting[id])
-                waiting[id] = index
-            elif shadowed and shadowed.get(id):
-                waiting[id] = shadowed[id].pop()
-            elif id in waiting:
-                del waiting[id]
-        return sorted([*waiting.values(), *(i for older in shadowed.values() for i in older)])
+            kind = text(item, "type")
+            if kind in _OUTPUTS:
+                waiting.setdefault(_id(item), []).append(index)
+            elif kind in _OUTPUT_KINDS and waiting.get(_id(item)):
+                waiting[_id(item)].pop()
+        return sorted(index for indexes in waiting.values() for index in indexes)
+
+    def path(self, item: Any, part: Part) -> str | None:
+        kind = field(item, "type")
+        if part in ("name", "arguments"):
+            return self.paths[part] if kind == "function_call" else None
+        # Built-in tools get their ids from the server, and some keep them under other keys.
+        ours = part == "result_id" or kind in ("function_call", "custom_tool_call")
+        return self.paths[part] if ours else None
+
+    def repeated_items(self, messages: list[Any]) -> dict[int, list[Any]]:
+        first: dict[str, Any] = {}
+        replacements: dict[int, list[Any]] = {}
+        for index, item in enumerate(messages):
+            kind = field(item, "type")
+            # The `id` of a local shell's output is that of its call.
+            id = None if kind == "local_shell_call_output" else text(item, "id")
+            if id in first:
+                # A copy says nothing new. Any other item stays, as one that the server never saw.
+                is_copy = item == first[id] or kind in ("reasoning", "item_reference")
+                replacements[index] = [] if is_copy else [without(item, "id")]
+            elif id:
+                first[id] = item
+        return replacements
 
     def is_model(self, message: Any) -> bool:
         return text(message, "type") in _OUTPUTS
@@ -98,11 +107,11 @@ class OpenAIResponses(Api):
             due = field(message, "execution") == "client"
         else:
             due = not (field(message, "async") or field(message, "async_"))
-        return [Call(index, message, _id(message), due=due)]
+        return [Call(index, 0, message, _id(message), due=due)]
 
     def answers(self, block: Any) -> tuple[str | None, None] | None:
         kind = text(block, "type")
-        if kind is None or _IS_CALL.get(kind, True):
+        if kind not in _OUTPUT_KINDS:
             return None
         if kind == "tool_search_output" and not field(block, "call_id"):
             return None  # The server's own search.
@@ -122,12 +131,7 @@ class OpenAIResponses(Api):
         return call.due or field(call.item, "type") == "function_call"
 
     def faults(self, messages: list[Any]) -> Iterator[tuple[int, str]]:
-        seen = set()
         for index, item in enumerate(messages):
-            if id := text(item, "id"):
-                if id in seen:
-                    yield index, f"an earlier item has the id {id!r}"
-                seen.add(id)
             if field(item, "type") == "reasoning":
                 after = messages[index + 1] if index + 1 < len(messages) else {"role": "user"}
                 if self.answers(after) or field(after, "role") in ("user", "system", "developer"):
@@ -185,7 +189,11 @@ class OpenAIResponses(Api):
         output = reply if isinstance(reply, list) else field(reply, "output")
         if not isinstance(output, list):
             return None
-        return list(output), field(reply, "status")
+        items = list(output)
+        # A reply that was cut off while the model reasoned ends in an item that cannot be sent.
+        while items and field(items[-1], "type") == "reasoning":
+            items.pop()
+        return items, field(reply, "status")
 
     def request(self, call: Call) -> tuple[str | None, Any]:
         name = text(call.item, "name") or text(call.item, "type")
