@@ -19,7 +19,6 @@ from toolcall_command_executor import (
 )
 from toolcall_command_executor._capture import _WINDOW
 from toolcall_command_executor._text import clean
-from toolcall_safe_path.masking import Secrets
 
 SECRET = "Zq7xW2pLk9vB4nRt"
 
@@ -107,7 +106,6 @@ def test_shortening_keeps_to_the_limit(text, limit):
 def test_hostile_text_is_handled_in_one_pass(unit):
     """A pattern that backtracks would take hours on a megabyte."""
     text = unit * (1_000_000 // len(unit))
-    Secrets().add_file(text)
     assert len(Redactor([SECRET]).redact(clean(text.encode()))) <= len(text)
 
 

@@ -85,11 +85,11 @@ class Capture:
         last = clean(tail if gap else head)
         if not finished:
             lines, newline, rest = last.rpartition("\n")
-            last = lines + newline + redactor._settled(rest.rstrip("\ufffd"))
+            last = lines + newline + redactor.settled(rest.rstrip("\ufffd"))
         last = redactor.redact(last)
         if not gap:
             return last, 0, ""
-        first, reach = redactor.redact(clean(head)), redactor._reach()
+        first, reach = redactor.redact(clean(head)), redactor.reach
         end = max(first.rfind("\n") + 1, len(first) - reach)
         begin = 0 if resumed else min(last.find("\n") + 1 or reach, reach)
         gap += len(first[end:].encode()) + len(last[:begin].encode())

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 
 from toolcall_safe_path import Root, StateError, Workspace, state_folder
-from toolcall_safe_path.masking import Redactor, Secrets
+from toolcall_safe_path.masking import Redactor
 from toolcall_safe_path.protection import Guard
 
 from ._command import Command, Outcome, StrPath
@@ -93,7 +93,7 @@ class Executor:
         def refreshed() -> Redactor:
             # The program may have written a new secret and printed it. The old ones stay masked.
             with _explained():
-                redactor._learn(self.workspace.secrets.load(command.env_files))
+                self.workspace.secrets.refresh()
             return redactor
 
         finish = guard.finish if guard else tuple
@@ -111,13 +111,13 @@ class Executor:
         variables: Mapping[str, str] | None = None,
     ) -> Redactor:
         """Return what masks a run's output, for text that comes another way."""
-        found = Secrets()
-        found.add_variables([*self.environment().items(), *(variables or {}).items()])
         with _explained():
-            found.update(self.workspace.secrets.load(env_files))
-        redactor = Redactor(secrets, paths=self._masked_paths)
-        redactor._learn(found)
-        return redactor
+            return self.workspace.secrets.redactor(
+                secrets=secrets,
+                variables=[*self.environment().items(), *(variables or {}).items()],
+                env_files=env_files,
+                paths=self._masked_paths,
+            )
 
     def guard(self) -> Guard:
         """Start watching for new protected paths, around work that is not a confined run."""

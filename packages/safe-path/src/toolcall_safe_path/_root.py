@@ -100,6 +100,12 @@ class Root:
         view._checks = Checks(self._secret_paths, self._protected_paths, self.index, check)
         return view
 
+    def _with_settings_open(self) -> "Root":
+        """Return a view that can read and replace settings files. The caller does the masking."""
+        view = copy.copy(self)
+        view._checks = self._checks.with_settings_open()
+        return view
+
     def _locate(self, path: StrPath, *, follow: bool = True) -> Location:
         return self._resolver.locate(os.fspath(path), follow=follow)
 

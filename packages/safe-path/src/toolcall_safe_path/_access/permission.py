@@ -1,5 +1,6 @@
 """What each operation must pass before it starts."""
 
+import copy
 import errno
 import os
 import stat
@@ -39,14 +40,26 @@ class Checks:
         self._protected = protected
         self._index = index
         self._check = check or (lambda path: None)
+        self._opens_settings = False
+
+    def with_settings_open(self) -> "Checks":
+        """Return checks under which a settings file such as `.env` can be read and replaced."""
+        checks = copy.copy(self)
+        checks._opens_settings = True
+        return checks
+
+    def _is_open(self, path: str) -> bool:
+        return self._opens_settings and self._secrets.kind(path) == "settings"
 
     def read(self, names: list[str], found: os.stat_result) -> None:
         """Check an open file, under each of the names that led to it."""
         require_file(found, names[-1])
         for name in names:
-            self._secrets.refuse(name, "shown")
+            if not self._is_open(name):
+                self._secrets.refuse(name, "shown")
             self._check(name)
-        if secret := self._secrets.other_name(found):
+        secret = self._secrets.other_name(found)
+        if secret and not self._is_open(secret):
             raise SecretPathError(f"This is a hard link. {secret_error(secret, 'shown')}")
 
     def write(self, at: Location, mode: str) -> os.stat_result | None:
@@ -57,7 +70,7 @@ class Checks:
         for name in [*at.aliases, at.path]:
             self._protected.protection(name).refuse(name, stat.S_IFREG)
             self._check(name)
-            if old and mode == "overwrite":
+            if old and mode == "overwrite" and not self._is_open(name):
                 self._secrets.refuse(name, "replaced, only appended to")
         if old:
             if mode == "create_new":

@@ -1,50 +1,296 @@
-"""Keep up with the secret values in a project's files."""
+"""The one keeper of a project's secrets."""
 
-import errno
+import bisect
+import functools
 import os
-from collections.abc import Iterable
-from typing import TYPE_CHECKING
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Literal
 
-from .._names import StrPath
-from ._values import Secrets
+from .._errors import raise_if_exhausted
+from .._names import StrPath, fold
+from . import _writes
+from ._findings import Findings
+from ._hidden import hidden_in_configuration, hidden_in_settings
+from ._matcher import masked, tidy
+from ._names import Kind, is_configuration_name
+from ._patch import mask_patch
+from ._redactor import Redactor, Stream
+from ._sources import Sources, decode
+from ._values import MASK, Span
+from ._view import MaskedText, MaskError
 
 if TYPE_CHECKING:
     from .._root import Root
 
-_MAX_BYTES = 1024 * 1024
-_BINARY = (".p12", ".pfx", ".jks", ".keystore", ".kdbx")
+Variables = Mapping[str, str] | Iterable[tuple[str, str]]
+# How a file is masked. Besides the public kinds, "configuration" is an ordinary file whose keys
+# are read, and "lifted" is one that the operator's allow_secret_paths covers.
+_Treatment = Kind | Literal["configuration", "lifted"]
+
+_MASK_IN_WORD = re.compile(rb"(?<!\w)\w*+(?>\xff++\w*+)++")
 
 
 class SecretKeeper:
-    """Reads the files that the root calls secret, and parses again only those that changed."""
+    """Knows a project's secrets, and masks them in output, files and diffs. Any thread may call.
+
+    Each method first catches up with the files that changed. A value that was secret once stays
+    masked for the keeper's life. Paths are relative to the root, or absolute and inside it.
+    """
 
     def __init__(self, root: "Root") -> None:
         self._root = root
-        self._parsed: dict[str, tuple[bytes, Secrets]] = {}
+        self._paths = root._secret_paths
+        self._sources = Sources(root)
 
-    def load(self, more: Iterable[StrPath]) -> Secrets:
-        parsed, found = {}, Secrets()
-        for path in {*self._root.secret_files(), *(os.fspath(path) for path in more)}:
-            if path.lower().endswith(_BINARY) or not (data := self._read(path)):
-                continue
-            known = self._parsed.get(path)
-            if known is None or known[0] != data:
-                known = data, Secrets()
-                # Output is decoded like this too, so both spell a value the same.
-                known[1].add_file(
-                    data.replace(b"\r", b"\n").replace(b"\0", b"").decode(errors="replace")
-                )
-            parsed[path] = known
-            found.update(known[1])
-        self._parsed = parsed
-        return found
+    # Learning
 
-    def _read(self, path: str) -> bytes:
+    def refresh(self) -> None:
+        """Read the secret files that changed. Call it before masking what a program has printed."""
+        self._root.index.refresh()
+        self._sources.update()
+
+    def learn(self, path: StrPath, data: bytes) -> None:
+        """Take the secrets of another version of a file, such as an old revision."""
+        if self._treatment(path) not in ("ordinary", "lifted"):
+            self._sources.add(os.fspath(path), data)
+
+    def learn_variables(
+        self, variables: Variables = (), commands: Iterable[Sequence[str]] = ()
+    ) -> None:
+        """Take the secrets among variables and argument lists, such as those of a container."""
+        with self._sources.findings() as findings:
+            findings.add_variables(_pairs(variables))
+            for command in commands:
+                findings.add_command(command)
+
+    # Output
+
+    def redactor(
+        self,
+        *,
+        secrets: Iterable[str] = (),
+        variables: Variables = (),
+        env_files: Iterable[StrPath] = (),
+        paths: Iterable[StrPath] = (),
+    ) -> Redactor:
+        """Return a redactor that also knows what this keeper learns later.
+
+        Args:
+            secrets: More values, for this redactor alone.
+            variables: A program's variables, whose secrets are likewise for this redactor alone.
+            env_files: More files of settings, which the keeper follows from now on.
+            paths: As for `Redactor`.
+        """
+        self._root.index.refresh(quick=True)
+        self._sources.update(os.fspath(path) for path in env_files)
+        more = Findings()
+        more.values.update(secrets)
+        more.add_variables(_pairs(variables))
+        return Redactor.of_project(self._sources.matcher, more, paths)
+
+    def redact(self, text: str) -> str:
+        """Return a program's output, or any text that is not a file's, with secrets masked."""
+        return self.redactor().redact(text)
+
+    def mask_patch(self, patch: str) -> str:
+        """Mask the output of `git diff`, `git show` or `git log -p`, with old values too."""
+
+        def masker_for(name: str) -> Callable[[str], str] | None:
+            # Git puts a folder such as `a/` before the path, unless it is told not to.
+            treatments = {self._treatment(name), self._treatment(name.partition("/")[2] or name)}
+            for treatment in ("closed", "settings", "configuration"):
+                if treatment in treatments:
+                    return functools.partial(_mask_by_layout, treatment)
+            return None
+
+        return self.redact(mask_patch(patch, masker_for))
+
+    # Files
+
+    def kind(self, path: StrPath) -> Kind:
+        """Tell whether a file is "ordinary", a "settings" file with a masked view, or "closed"."""
+        treatment = self._treatment(path)
+        return "ordinary" if treatment in ("configuration", "lifted") else treatment
+
+    def opened(self, root: "Root", path: StrPath) -> "Root":
+        """Return the view of `root` to read or write this path with.
+
+        It lets a settings file through, so the caller must mask what it reads and check what it
+        writes. For any other path it is `root` itself.
+        """
+        return root._with_settings_open() if self.kind(path) == "settings" else root
+
+    def mask(self, path: StrPath, text: str) -> str:
+        """Return any version of a file as the model may see it. Each line keeps its number."""
+        return masked(text, self._spans(self._treatment(path), text))
+
+    def mask_chunks(self, path: StrPath, chunks: Iterable[str]) -> Iterator[str]:
+        """Do as `mask` does, in bounded memory for an ordinary file. No chunk is empty."""
+        treatment = self._treatment(path)
+        if treatment == "lifted":
+            yield from filter(None, chunks)
+        elif treatment == "ordinary":
+            find = functools.partial(self._spans, treatment)
+            stream = Stream(find, self._sources.matcher().longest)
+            yield from filter(None, map(stream.feed, chunks))
+            yield from filter(None, [stream.finish()])
+        else:
+            yield from filter(None, [self.mask(path, "".join(chunks))])
+
+    def view(self, path: StrPath, text: str) -> MaskedText:
+        """Return the masked text of a file, to edit it through."""
+        treatment = self._treatment(path)
+        verify = functools.partial(self._verify, treatment, text)
+        spans = self._spans(treatment, text)
+        return MaskedText.of(text, spans, verify, guarded=treatment in ("settings", "closed"))
+
+    def require_no_secret(self, path: StrPath, data: bytes) -> None:
+        """Raise `MaskError` if these bytes of a file hold anything that `mask` would hide."""
+        if self._spans(self._treatment(path), decode(data)):
+            raise MaskError(
+                "The file holds a secret, which cannot be masked in this form. Read it as text. "
+                "The operator can allow it with the project setting allow_secret_paths."
+            )
+
+    def for_search(self, path: StrPath, data: bytes) -> tuple[bytes, bytes]:
+        """Return a UTF-8 file's masked bytes twice, at the same length: to show, and to search.
+
+        A search may skip the ordinary files whose real bytes have no match, unless
+        `search_needs_view`. So that a hit or its absence tells nothing about a secret, the second
+        text has the byte 0xFF, which no pattern matches, for each mask and the word that it is in.
+        """
+        treatment, text = self._treatment(path), data.decode("utf-8", "surrogateescape")
+        spans = self._spans(treatment, text)
+        if not spans:
+            return data, data
+        shown = masked(text, spans).encode("utf-8", "surrogateescape")
+        if treatment == "settings":
+            return shown, shown
+        blank = masked(text, spans, mask="\udcff" * len(MASK)).encode("utf-8", "surrogateescape")
+        return shown, _MASK_IN_WORD.sub(lambda word: b"\xff" * len(word[0]), blank)
+
+    @staticmethod
+    def search_needs_view(pattern: str, regex: bool) -> bool:
+        r"""Tell whether a pattern can match at a mask where the real text has no match.
+
+        RE2's `\B` and `\C` can. Every file must then go through `for_search`.
+        """
+        return regex and any(escape in "BC" for escape in re.findall(r"\\(.)", pattern))
+
+    def checked_write(
+        self, path: StrPath, old: bytes | None, data: bytes, mode: str
+    ) -> tuple[bytes, list[str]]:
+        """Return the bytes to write in place of `data`, and notes for the writer.
+
+        Args:
+            path: The file.
+            old: Its content, or None if it is new.
+            data: What the writer gave.
+            mode: As for `Root.write`.
+
+        Raises:
+            MaskError: The mask would be written as a value, or hidden settings would be lost.
+        """
+        treatment = self._treatment(path)
+        is_secret = treatment in ("settings", "closed")
+        has_mask = MASK.encode() in data.replace(b"\0", b"")
+        if not (is_secret or has_mask):
+            return data, []
+        before, new = decode(old or b""), decode(data).replace("\0", "")
+        replaced = "" if mode == "append" else before
+        hidden = len(self._spans(treatment, replaced))
+        _writes.refuse_mask_over_value(replaced, new, hides_values=is_secret or hidden > 0)
+        if not is_secret:
+            return data, [f"{MASK} was written as plain text. It does not carry a hidden value."]
+        if mode != "append":
+            _writes.refuse_dropping(hidden if treatment == "settings" else 0)
+            return data, []
+        line_end = _writes.missing_line_end(old or b"", before, new)
+        notes = ["The last line had no line end, so one was added."] if line_end else []
+        if treatment == "settings" and (keys := _writes.repeated_keys(before, new)):
+            notes.append(
+                f"The file now sets {', '.join(keys[:10])} twice, and programs differ on which "
+                "counts. Remove the earlier line with file_edit."
+            )
+        return line_end + data, notes
+
+    def _treatment(self, path: StrPath) -> _Treatment:
+        self._paths.refresh()
+        self._sources.update()
+        names = self._names(os.fspath(path))
+        kinds = set(map(self._paths.kind, names))
+        if "closed" in kinds or "settings" in kinds:
+            return "closed" if "closed" in kinds else "settings"
+        if self._paths.is_lifted(names[-1]):
+            return "lifted"
+        return "configuration" if any(is_configuration_name(fold(n)) for n in names) else "ordinary"
+
+    def _names(self, path: str) -> list[str]:
+        """Return each name by which the path reaches its file, and last the file's own."""
+        entry = self._root.index.get(path)
+        if entry and entry.is_file:  # The index follows no link, so none is on the way.
+            return [path]
         try:
-            with self._root.trusted.open(path) as file:
-                return file.read(_MAX_BYTES)
+            with self._root._locate(path) as at:
+                return [*at.aliases, at.path]
         except OSError as error:
-            # What a program cannot read either needs no masking. What we failed to read does.
-            if error.errno in (errno.EMFILE, errno.ENFILE, errno.ENOMEM):
-                raise
-            return b""
+            raise_if_exhausted(error)
+            return [path]
+
+    def _spans(self, treatment: _Treatment, text: str) -> list[Span]:
+        if treatment == "lifted":
+            return []
+        fixed = tidy(text, _by_layout(treatment, text))
+        found = self._sources.matcher().spans(text)
+        if treatment == "settings":
+            # A known value that the model made up, such as "PASS=a", must not widen a mask. That
+            # would tell it how the hidden value starts.
+            found = (span for span in found if not _overlaps(fixed, span))
+        return tidy(text, [*fixed, *found])
+
+    def _verify(
+        self, treatment: _Treatment, old: str, new: str, moves: Sequence[tuple[Span, Span]]
+    ) -> None:
+        """Refuse an edit after which a value that it kept would be readable, or longer."""
+        # What is known now is forgotten with this keeper, so the file itself must hide the value.
+        before, after = (tidy(text, _by_layout(treatment, text)) for text in (old, new))
+        anyhow = self._spans(treatment, new)
+        for was, now in moves:
+            in_layout = _overlaps(before, was) == was
+            start, end = _overlaps(after if in_layout else anyhow, now) or (0, 0)
+            line = new.count("\n", 0, now[0]) + 1 if (start, end) != now else 0
+            if not start <= now[0] < now[1] <= end:
+                raise MaskError(
+                    f"The edit would uncover the masked value on line {line}. Keep it after a key "
+                    "of the same kind, or replace it with a value of your own."
+                )
+            if in_layout and (start, end) != now:
+                raise MaskError(
+                    f"The edit would join other text to the masked value on line {line}. To set "
+                    f"the value, include {MASK} in old and leave it out of new."
+                )
+
+
+def _by_layout(treatment: _Treatment, text: str) -> list[Span]:
+    """Return what is hidden because of where it stands in the file, whatever is known."""
+    if treatment == "closed":
+        return [(0, len(text))]
+    if treatment in ("settings", "configuration"):
+        find = hidden_in_settings if treatment == "settings" else hidden_in_configuration
+        return [(hidden.start, hidden.end) for hidden in find(text)]
+    return []
+
+
+def _mask_by_layout(treatment: _Treatment, text: str) -> str:
+    return masked(text, tidy(text, _by_layout(treatment, text)))
+
+
+def _overlaps(spans: list[Span], span: Span) -> Span | None:
+    """Return the last of the tidy spans that shares a character with `span`."""
+    index = bisect.bisect_left(spans, (span[1], 0)) - 1
+    return spans[index] if index >= 0 and spans[index][1] > span[0] else None
+
+
+def _pairs(variables: Variables) -> Iterable[tuple[str, str]]:
+    return variables.items() if isinstance(variables, Mapping) else variables

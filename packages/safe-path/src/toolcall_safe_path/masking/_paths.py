@@ -11,7 +11,7 @@ from .._git.repository import is_git_folder
 from .._names import Globs, fold
 from .._policy import PathPolicy
 from ..tree import Index, Selection
-from ._names import has_secret_name
+from ._names import Kind, has_secret_name, is_settings_name
 
 
 class SecretPaths:
@@ -83,6 +83,21 @@ class SecretPaths:
             )
         )
         return secret and folded not in self._lifted
+
+    def is_lifted(self, path: str) -> bool:
+        """Tell whether the operator's allow_secret_paths covers the path."""
+        return fold(path) in self._lifted
+
+    def kind(self, path: str) -> Kind:
+        """Tell whether a resolved path is secret and, if so, whether it has a masked view."""
+        if not self.is_secret(path):
+            return "ordinary"
+        folded = fold(path)
+        if folded in self._added:  # Nothing is known of its format.
+            return "closed"
+        if not has_secret_name(folded) and folded in self._targets:
+            folded = fold(self._targets[folded])
+        return "settings" if is_settings_name(folded) and folded not in self._added else "closed"
 
     def refuse(self, path: str, verb: str) -> None:
         """Raise `SecretPathError` if the path is secret. `verb` completes "it cannot be"."""

@@ -1,145 +1,175 @@
-"""Find the secret values in a settings file."""
+"""What a value looks like: unset, a placeholder, words, random, or plainly harmless."""
 
-import json
 import re
-from collections.abc import Iterator, Sequence
-from urllib.parse import unquote
+from collections.abc import Iterator
 
-_WORDS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
-_SECRET_WORD = re.compile(
-    r"\w*(?:secret|token|password|passwd|passphrase|credential|apikey|accesskey|secretkey)s?"
-    r"|(?:db|pg)?pass|pwd|pw|(?:private)?keys?|salt|pepper"
+from ._keys import is_descriptive_key, is_secret_key
+
+MASK = "***MASKED***"
+
+Span = tuple[int, int]
+
+# How shells, Compose, Symfony, ERB and other templates point to a value that is kept elsewhere.
+_REFERENCE = (
+    r"\$?\$\{[^{}]*+(?:\{[^{}]*+\})?\}|\$?\$(?:[A-Z]+|[A-Z0-9]*+_[A-Z0-9_]*+)|\$?\{\{[^{}]*+\}\}"
+    r"|%env\([\w:]++\)%|<%=[^>]*+>|\{env:\w++\}"
 )
-_SECRET_LAST_WORD = ("auth", "oauth", "authorization", "bearer")
-_OTHER_KEY = re.compile(r"\b(?:cache|partition|sort|primary|foreign|routing|public|site) keys?\b")
-# A name that ends like this describes a secret and holds none: TOKEN_TTL, AUTH_DRIVER, KEY_PATH.
-_ABOUT = re.compile(
-    r"url|uri|endpoint|host|domain|port|path|file|dir|name|user|username|email|header|prefix|type"
-    r"|driver|provider|method|mode|model|guard|broker|table|algo|algorithm|issuer|audience|region"
-    r"|scopes?|ttl|timeout|expiry|expires|expiration|lifetime|in|length|size|rounds|enabled|version"
+_UNSET = re.compile(
+    rf"(?>(?:Bearer |Basic )?(?:{_REFERENCE}))*+|{re.escape(MASK)}"
+    r"|(?i:true|false|null|none|nil|yes|no|on|off|\(null\)|\(empty\))|[01~]"
 )
+_DEFAULT = re.compile(r"\$\{(\w++):?[-=]([^{}]++)\}")
 _PLACEHOLDER = re.compile(
     r"(?:my|your|the|dev|test|root)?[-_]?(?:password|secret|token|key|api[-_]?key)(?:[-_]?here)?"
-    r"|change[-_]?me|example|default|undefined|required|optional|enabled|disabled|placeholder"
+    r"|!?change[-_]?(?:me|this|it)!?|example|default|undefined|required|optional|enabled|disabled"
     r"|production|development|staging|testing|localhost|database|postgres|postgresql|mariadb"
-    r"|mongodb|rabbitmq|laravel|symfony|wordpress|homestead|docker|session|\(null\)|\(empty\)"
-    r"|\d{1,7}|.{0,5}",
+    r"|mongodb|rabbitmq|laravel|symfony|wordpress|homestead|docker|session|placeholder|redacted"
+    r"|your[-_ ][a-z_ -]++|<[a-z_ -]++>|[x*.]++|\d{1,7}|0?123456789?0?|.{0,5}",
     re.IGNORECASE,
 )
-_REFERENCE = re.compile(r"\$\{[^}]*\}|\$[A-Z_]+")
-# Keys that their issuers made recognisable, whatever the variable is called.
-_ISSUED = re.compile(
-    r"(?<![\w-])(?:[sr]k[-_]|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|npm_|whsec_|hf_|SG\.|AKIA|AIza)"
-    r"[\w.-]{16,}"
+_WORD = re.compile(r"[A-Z]?[a-z]{2,}|[A-Z]{2,}(?![a-z])")
+_BETWEEN_WORDS = re.compile(r"[-_. :/]*")
+_UNPRONOUNCEABLE = re.compile(r"[b-df-hj-np-tv-xz]{5}|q[^ul]|^[^aeiouy]{4,}$", re.IGNORECASE)
+_LONG_RUN = re.compile(r"[A-Za-z0-9+/_-]{16,}+=*+")
+_CHANGE_OF_CLASS = re.compile(r"[a-z](?=[A-Z0-9])|[A-Z](?=[0-9])|[0-9](?=[A-Za-z])")
+_PATH = re.compile(
+    r"(?:\.{0,2}|~)/[\w.-]++(?>/[\w.-]*+)++|[\w./~-]+\.(?:pem|key|crt|json|p12|p8|txt|ya?ml|sock)"
 )
-_KEY_LINE = re.compile(r"^[ \t]*([A-Za-z0-9+/]{20,}={0,2})[ \t]*$", re.MULTILINE)
-# `.env`, `.npmrc`, INI, TOML and YAML all come down to a name, `=` or `:`, and a value.
-_ASSIGNMENT = re.compile(
-    r"""(?<![\w.-])([\w.-]++)["']?[^\S\n]*+(?:=|:(?=[\s"']))[^\S\n]*+
-    (?:"((?>[^"\\]|\\.)*+)"|'([^']*+)'|`([^`]*+)`|(?![{\[])([^\n]*))""",
-    re.VERBOSE | re.DOTALL,
+_HARMLESS_UNDER_ANY_KEY = re.compile(
+    r"-?\d{1,5}(?:\.\d{1,3}){0,3}(?::\d{1,5})?(?:ms|[smhdkg%]|[kmg]i?b)?|[*^~.]|\.{0,2}/[a-z_./-]*+"
+    r"|(?:[a-z0-9._+-]++@)?(?:[a-z0-9-]++\.)+(?:com|org|net|io|dev|test|local|internal)(?::\d++)?"
+    r"|localhost(?::\d++)?|local|dev|development|test|testing|staging|prod|production|debug|info"
+    r"|warn|warning|error|auto|always|never|default|all|strict|lax|enabled|disabled|file|sync"
+    r"|redis|mysql|pgsql|postgres|sqlite|smtp|https?|json|utf-?8|utc|highest|lowest|public",
+    re.IGNORECASE,
 )
-_NETRC_OR_PGPASS = re.compile(
-    r"^[ \t]*+(?:(?:machine|default|login)\b[^\n]{0,256}?[ \t])?password[ \t]++([^\s=:]\S*)"
-    r"|^[^\s:=#]++:[\d*]++:(?:[^\s:]++:){2}(\S+)",
-    re.MULTILINE,
+_NAME_OR_ADDRESS = re.compile(
+    r"[\w.+-]++@[\w-]++(?>\.[\w-]++)*+|(?:--[\w-]++=)?[@^]?[\w./\\*+()~'&-]*+(?::[\d.]++|:\*)?"
+    rf"|\[?[0-9a-f:]*+\]?(?::\d++)?|{_REFERENCE}"
 )
-URL_PASSWORD = re.compile(r"""(://[^\s/:"'<>]{0,256}+:)([^\s/"<>]{1,512})(?=@)""")
+_URL = re.compile(r"""(?<![\w+.:-])[A-Za-z][\w+.:-]{0,40}?://([^\s"'<>]*+)""")
+# The password reaches to the last `@`, since people leave `@`, `/` and `#` in it unescaped.
+_LOGIN = re.compile(r"(?:[^\s:/]*+:(?!\d{1,5}/)(?P<password>\S+)|(?P<user>[^\s:/@]++))@")
+_GO_DSN = re.compile(r"[\w.-]++:(\S+)@(?:tcp|unix)\(")
+_URL_PIECE = re.compile(r"(?<=[/=:#])[\w+%~-]{8,}+")
+_INNER_SETTING = re.compile(
+    r"""(?<![\w.-])(?:([\w.-]++)=|(--[\w-]++)[ \t]++(?!-)|((?i:authorization)):[ ]*+\w++[ ])
+    (?:"([^"]*+)"|'([^']*+)'|([^\s;&"']++))""",
+    re.VERBOSE,
+)
+_CLIENT_PASSWORD = re.compile(
+    r"""\b(?:(?:mysql|mariadb)[\w-]*+[ ][^\n]{0,200}?(?<!\S)-p
+    |(?:redis|valkey)-cli[^\n]{0,200}?[ ]-a[ ])["']?([^\s"']++)""",
+    re.VERBOSE,
+)
 
 
-def is_secret_key(name: str) -> bool:
-    """Whether a variable of this name holds a secret: `DB_PASS` does, `BYPASS_CACHE` does not."""
-    words = [word.lower() for word in _WORDS.findall(name)]
-    if not words or _ABOUT.fullmatch(words[-1]) or name in ("PWD", "SSH_AUTH_SOCK"):
-        return False
-    rest = _OTHER_KEY.sub("", " ".join(words)).split()
-    return words[-1] in _SECRET_LAST_WORD or any(map(_SECRET_WORD.fullmatch, rest))
+def is_unset(value: str) -> bool:
+    """Whether the value holds nothing to hide: it is empty, a switch, or a reference."""
+    return _UNSET.fullmatch(value) is not None
 
 
 def is_placeholder(value: str) -> bool:
-    """Whether masking this value wherever it occurs would shred ordinary output."""
+    """Whether the value is so short or so common that it stands in much ordinary text."""
     return _PLACEHOLDER.fullmatch(value) is not None
 
 
-class Secrets:
-    """Values to mask everywhere, and placeholders to mask only beside their key."""
-
-    def __init__(self) -> None:
-        self.values: set[str] = set()
-        self.pairs: set[tuple[str, str]] = set()
-
-    def update(self, other: "Secrets") -> None:
-        self.values |= other.values
-        self.pairs |= other.pairs
-
-    def add_variables(self, variables: Sequence[tuple[str, str]], *, opaque: bool = False) -> None:
-        """Take what is secret among these. With `opaque`, that is also whatever looks random."""
-        # A password that is also the database's name cannot be told from it in a log.
-        ordinary = {value for key, value in variables if re.search("(?i)user|name|database", key)}
-        ordinary -= {value for key, value in variables if _looks_random(value)}
-        for key, value in variables:
-            for _, password in URL_PASSWORD.findall(value):
-                if password not in ordinary and not _REFERENCE.fullmatch(password):
-                    self.values |= {
-                        p for p in (password, unquote(password)) if not is_placeholder(p)
-                    }
-            self.values.update(_ISSUED.findall(value))
-            if not value or _REFERENCE.fullmatch(value):
-                continue
-            if is_secret_key(key):
-                if is_placeholder(value) or (value in ordinary and value.isalpha()):
-                    self.pairs.add((key, value))
-                else:
-                    self.values.add(value)
-            elif opaque and _looks_random(value):
-                self.values.add(value)
-            elif opaque and "://" in value:  # a webhook's path, a DSN's key, a token in the query
-                self.values.update(filter(_looks_random, re.split(r"[^\w+-]+", value)))
-
-    def add_file(self, text: str) -> None:
-        """Take what is secret in the text of a `.env`, credentials or key file."""
-        text = text.removeprefix("\ufeff")
-        try:
-            variables = list(_leaves("", json.loads(text)))
-        except (ValueError, RecursionError):
-            # Also line by line, so that one stray quote does not hide the lines after it.
-            lines = text.split("\n")
-            variables = [pair for part in (text, *lines) for pair in _assignments(part)]
-            variables += (("", line) for line in lines if "://" in line)
-            variables += (("password", m[1] or m[2]) for m in _NETRC_OR_PGPASS.finditer(text))
-        self.add_variables(variables, opaque=True)
-        self.values.update(_KEY_LINE.findall(text))
+def is_path(value: str) -> bool:
+    """Whether the value names a file, as `SSL_KEY=./certs/dev.key` does."""
+    return _PATH.fullmatch(value) is not None and not any(random_runs(value))
 
 
-def _leaves(key: str, value: object) -> Iterator[tuple[str, str]]:
-    if isinstance(value, str):
-        yield key, value
-    elif isinstance(value, list):
-        for item in value:
-            yield from _leaves(key, item)
-    elif isinstance(value, dict):
-        for name, item in value.items():
-            # Composer files tokens by host: {"github-oauth": {"github.com": "..."}}.
-            yield from _leaves(key if is_secret_key(key) and name != "username" else name, item)
-
-
-def _looks_random(value: str) -> bool:
+def is_words(value: str) -> bool:
+    """Whether the value is made of pronounceable words, such as `grafana` or `user-settings`."""
+    words = _WORD.findall(value)
     return (
-        re.fullmatch(r"[\w+=-]{20,}", value, re.ASCII) is not None
-        and len(re.findall(r"[A-Za-z]\d", value)) >= 3
+        bool(words)
+        and _BETWEEN_WORDS.fullmatch(_WORD.sub("", value)) is not None
+        and not any(map(_UNPRONOUNCEABLE.search, words))
+        and len(value) >= 3.5 * len(words)
     )
 
 
-def _assignments(text: str) -> Iterator[tuple[str, str]]:
-    """Yield every reading of each value, since dotenv dialects disagree on `#` and escapes."""
-    for match in _ASSIGNMENT.finditer(text):
-        key, double, single, backtick, bare = match.groups()
-        if bare is None:
-            value = double or single or backtick or ""
-            unescaped = re.sub(r"\\(.)", lambda m: "\n" if m[1] == "n" else m[1], value)
-            readings = {value, unescaped}
-        else:
-            value = re.split(r"(?:^|\s)#", bare, maxsplit=1)[0].strip()
-            readings = {value, value.partition("#")[0], value.strip("\"'")}
-        for reading in readings | {value.replace("$$", "$")}:
-            yield key, reading
+def random_runs(text: str) -> Iterator[Span]:
+    """Yield each run of 16 or more characters that a generator seems to have made."""
+    for match in _LONG_RUN.finditer(text):
+        changes = len(_CHANGE_OF_CLASS.findall(match[0]))
+        if changes >= max(3, len(match[0]) // 6) and not is_words(match[0]):
+            yield match.span()
+
+
+def is_random(value: str) -> bool:
+    """Whether the whole value is one random run."""
+    return next(random_runs(value), None) == (0, len(value))
+
+
+def is_url(value: str) -> bool:
+    """Whether the value is a URL, or a list of them."""
+    return "://" in value and not _URL.sub("", value).strip(", ")
+
+
+def is_harmless(key: str, value: str) -> bool:
+    """Whether a settings file's value can be shown, apart from its `secret_parts`."""
+    if is_unset(value) or is_path(value):
+        return True
+    if is_secret_key(key) or "\n" in value:
+        return False
+    if is_url(value):
+        return True
+    if any(random_runs(value)):
+        return False
+    if _HARMLESS_UNDER_ANY_KEY.fullmatch(value):
+        return True
+    pieces = re.split(r"[\s,]+", re.sub(_REFERENCE, "", value))
+    return is_descriptive_key(key) and all(map(_NAME_OR_ADDRESS.fullmatch, pieces))
+
+
+def secret_parts(key: str, value: str, *, tokens_in_urls: bool) -> Iterator[tuple[str, Span]]:
+    """Yield the secrets inside a longer value, each with the name that it goes by there.
+
+    They are a URL's password, a secret setting in a query, a connection string or a command
+    line, and the default in `${DB_PASS:-default}`. With `tokens_in_urls`, so is each part of a
+    URL that is no word, as a webhook's token is.
+    """
+    for name, (start, end) in _candidates(key, value, tokens_in_urls):
+        part = value[start:end]
+        if not (is_unset(part) or is_path(part)):
+            yield name, (start, end)
+
+
+def _candidates(key: str, value: str, tokens_in_urls: bool) -> Iterator[tuple[str, Span]]:
+    for url in _URL.finditer(value) if "://" in value else ():
+        start, end = url.span(1)
+        login = _LOGIN.match(value, start, end)
+        if login and login["password"]:
+            yield "password", login.span("password")
+        elif login and len(login["user"]) >= 8 and not is_words(login["user"]):
+            yield "token", login.span("user")
+        path = value.find("/", login.end() if login else start, end)
+        if tokens_in_urls and path >= 0:
+            for piece in _URL_PIECE.finditer(value, path, end):
+                if _is_token(piece[0]):
+                    yield "token", piece.span()
+    if login := _GO_DSN.match(value):
+        yield "password", login.span(1)
+    for match in _INNER_SETTING.finditer(_queries_apart(value)):
+        name = match[1] or match[2] or match[3]
+        if is_secret_key(name):
+            yield name, match.span(match.lastindex or 0)
+    for match in _CLIENT_PASSWORD.finditer(value):
+        yield "password", match.span(1)
+    for match in _DEFAULT.finditer(value):
+        if is_secret_key(match[1]) or is_secret_key(key):
+            yield match[1], match.span(2)
+
+
+def _queries_apart(value: str) -> str:
+    """Blank each `?`, so that the query in `--url=https://host?key=1` is a setting of its own."""
+    return value.replace("?", " ") if "://" in value else value
+
+
+def _is_token(piece: str) -> bool:
+    changes = len(_CHANGE_OF_CLASS.findall(piece))
+    if changes >= 3 or len(piece) >= 20:
+        return not is_words(piece) and (changes > 0 or piece.isalnum())
+    return False
