@@ -99,7 +99,7 @@ def test_a_script_that_reads_its_input_leaves_the_mcp_session_working(tmp_path):
         async with serve(tmp_path) as client:
             for _ in range(2):
                 answer = await client.call_tool("npm_tool", {"command": "test -s"})
-                assert json.loads(answer.content[0].text)["stdout"] == "end of input\n"
+                assert answer.structured_content["stdout"] == "end of input\n"
 
     asyncio.run(work())
 

@@ -1,7 +1,6 @@
 """Real projects, confined and with default settings. Their packages come from the npm registry."""
 
 import asyncio
-import json
 import re
 import subprocess
 import urllib.request
@@ -45,7 +44,7 @@ def test_an_agent_mends_a_vite_project_over_mcp(tmp_path, sandbox):  # noqa: F81
             async def call(name, **arguments):
                 answer = await client.call_tool(name, arguments)
                 assert not answer.is_error, answer
-                return json.loads(answer.content[0].text)
+                return answer.structured_content
 
             installed = await call("npm_tool", command="install -DE vite@6.3.5 vitest@3.2.4")
             assert installed["success"], installed

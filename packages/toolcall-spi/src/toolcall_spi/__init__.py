@@ -12,8 +12,9 @@ from ._errors import (
 )
 from ._factory import Check, Factory, Project, ToolFactory
 from ._middleware import Call, Middleware, approval, audit_log
+from ._outputs import Outputs
 from ._parameters import Parameters
-from ._render import render
+from ._render import Image, Presentation, View, present, render
 from ._setup import diagnose
 from ._tool import Definition, Tool, tool
 from ._toolbox import Toolbox
@@ -26,9 +27,12 @@ __all__ = [
     "Context",
     "Definition",
     "Factory",
+    "Image",
     "InvalidToolCallError",
     "Middleware",
+    "Outputs",
     "Parameters",
+    "Presentation",
     "Project",
     "Tool",
     "ToolConfigurationError",
@@ -38,9 +42,11 @@ __all__ = [
     "ToolFactory",
     "ToolNotFoundError",
     "Toolbox",
+    "View",
     "approval",
     "audit_log",
     "diagnose",
+    "present",
     "render",
     "tool",
 ]

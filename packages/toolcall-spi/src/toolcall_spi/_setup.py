@@ -4,9 +4,10 @@ import os
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import attrs
+from annotated_types import Ge
 
 from . import _hints
 from ._discovery import loaders
@@ -15,6 +16,7 @@ from ._explain import quote, suggest, type_name
 from ._factory import Check, Project, ToolFactory
 from ._imports import ImportGuard
 from ._parameters import Settings
+from ._render import DEFAULT_BUDGET, MIN_BUDGET
 from ._tool import Tool
 
 Config = Mapping[str, Mapping[str, Any]]
@@ -24,8 +26,11 @@ _HOST_KEYS = ("confine", "protected_paths")
 
 
 @attrs.frozen
-class _ImportPolicy:
+class ToolboxPolicy:
+    """The `project` settings that the toolbox itself reads."""
+
     guard_imports: bool = True
+    max_result_length: Annotated[int, Ge(MIN_BUDGET)] = DEFAULT_BUDGET
 
 
 class Setup:
@@ -77,7 +82,7 @@ class Setup:
         built = []
         with ExitStack() as undo:
             undo.callback(self.project.close)
-            if self.project[_ImportPolicy].guard_imports:
+            if self.project[ToolboxPolicy].guard_imports:
                 self.project.shared(ImportGuard, lambda: ImportGuard(self._folders()))
             for name in self._wanted:
                 factory = self.factories[name]
@@ -138,7 +143,7 @@ class Setup:
 
     def _check_project(self) -> None:
         factories = [*self.factories.values()]
-        known = {*_HOST_KEYS, *attrs.fields_dict(_ImportPolicy)}.union(*map(_keys, factories))
+        known = {*_HOST_KEYS, *attrs.fields_dict(ToolboxPolicy)}.union(*map(_keys, factories))
         if self._shared.keys() - known:
             # The key may belong to an installed tool that this toolbox does not use.
             for load in self._loaders.values():

@@ -10,6 +10,7 @@ import attrs
 from ._context import Context
 from ._errors import ToolConfigurationError
 from ._parameters import Parameters, RawParameters
+from ._render import View
 from ._schema import PORTABLE_NAME, portable
 
 MAX_DESCRIPTION = 1024
@@ -44,7 +45,10 @@ class Definition:
 
 
 class Tool(Protocol):
-    """What a toolbox needs of a tool. Its methods may be called from several threads at once."""
+    """What a toolbox needs of a tool. Its methods may be called from several threads at once.
+
+    A tool may also have a `view`, which is a `View` of its results.
+    """
 
     @property
     def definition(self) -> Definition: ...
@@ -69,6 +73,7 @@ class _FunctionTool:
     is_read_only: Callable[[Any], bool]
     run: Callable[[Any, Context], dict[str, Any]]
     close: Callable[[], None]
+    view: View | None
 
 
 @attrs.frozen
@@ -87,6 +92,7 @@ class _Options(TypedDict, total=False):
     idempotent: bool
     open_world: bool
     close: Callable[[], None]
+    view: View
 
 
 @overload
@@ -101,7 +107,7 @@ def tool(
     `name` and `description` default to the function's name and docstring, and `parameters` to
     the attrs class that `args` is annotated with; a JSON Schema or a `Parameters` also works.
     `title` names the tool in messages. `read_only` may be a function of the parsed arguments.
-    `close` is called when the toolbox closes.
+    `close` is called when the toolbox closes. `view` words the results for a model.
     """
     if unknown := sorted(options.keys() - _Options.__optional_keys__):
         raise TypeError(f"tool() got an unexpected keyword argument {unknown[0]!r}")
@@ -145,6 +151,7 @@ def tool(
             len(names)
         ],
         options.get("close", lambda: None),
+        options.get("view"),
     )
 
 

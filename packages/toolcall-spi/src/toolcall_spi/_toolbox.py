@@ -19,8 +19,10 @@ from ._errors import (
 from ._explain import quote, suggest, type_name
 from ._factory import Project, ToolFactory
 from ._middleware import Call, Middleware, Proceed, require_plain
+from ._outputs import Outputs
 from ._parameters import refusal
-from ._setup import Config, Setup
+from ._render import DEFAULT_BUDGET, MIN_BUDGET, Style, ToolResult
+from ._setup import Config, Setup, ToolboxPolicy
 from ._tool import Definition, Tool
 from ._values import BadDataError, forgive, load
 
@@ -33,10 +35,20 @@ Arguments = Mapping[str, Any] | str | None
 class Toolbox:
     """A set of tools that any number of threads and tasks may call.
 
-    The first middleware is the outermost.
+    The first middleware is the outermost. `budget` is the most characters that `render` gives
+    for one result. `from_config` and `for_project` take it from `project.max_result_length`.
     """
 
-    def __init__(self, tools: Iterable[Tool], *, middleware: Iterable[Middleware] = ()) -> None:
+    def __init__(
+        self,
+        tools: Iterable[Tool],
+        *,
+        middleware: Iterable[Middleware] = (),
+        budget: int = DEFAULT_BUDGET,
+    ) -> None:
+        if budget < MIN_BUDGET:
+            raise ToolConfigurationError(f"budget must be at least {MIN_BUDGET}, got {budget}.")
+        self._budget = budget
         self._tools: dict[str, Tool] = {}
         for tool in tools:
             if not hasattr(tool, "definition"):
@@ -50,7 +62,21 @@ class Toolbox:
         self._lock = threading.Lock()
         self._workers: Workers | None = None
         self._closed = False
-        self._project = Project()
+        self._adopt(Project())
+
+    def _adopt(self, project: Project) -> None:
+        """Take over what the tools share, and close it when they are closed."""
+        self._project = project
+        outputs = project.shared(Outputs, Outputs)
+        self._styles = {
+            name: Style(getattr(tool, "view", None), self._budget, outputs)
+            for name, tool in self._tools.items()
+        }
+
+    @property
+    def budget(self) -> int:
+        """The most characters that a model is shown of one result."""
+        return self._budget
 
     @classmethod
     def from_config(
@@ -102,11 +128,11 @@ class Toolbox:
     def _owning(cls, project: Project, tools: list[Tool], middleware: Iterable[Middleware]) -> Self:
         """Return a toolbox that closes what its tools share."""
         try:
-            box = cls(tools, middleware=middleware)
+            box = cls(tools, middleware=middleware, budget=project[ToolboxPolicy].max_result_length)
         except BaseException:
             project.close()
             raise
-        box._project = project
+        box._adopt(project)
         return box
 
     def definitions(self, tags: Collection[str] | None = None) -> list[Definition]:
@@ -119,19 +145,25 @@ class Toolbox:
     def call(
         self, name: str, arguments: Arguments = None, *, context: Context | None = None
     ) -> dict[str, Any]:
-        """Run a tool on a dict or JSON text, and return JSON-ready data or raise `ToolError`."""
+        """Run a tool on a dict or JSON text, and return JSON-ready data or raise `ToolError`.
+
+        The data is whole. Only `render` and `present` hold it to the budget.
+        """
         tool = self._find(name)
         data = arguments if type(arguments) is dict else _decode(name, arguments)
         try:
             if self._chain is None:
-                return _run(tool, tool.parse(data), context or Context())
-            # Or an array sent as text would reach the tool, unseen by a log or a rule.
-            data = forgive(data, tool.definition.parameters)
-            return self._chain(Call(tool, data, context or Context()))
+                result = ToolResult(_run(tool, tool.parse(data), context or Context()))
+            else:
+                # Without this, an array sent as text would reach the tool unseen by middleware.
+                data = forgive(data, tool.definition.parameters)
+                result = ToolResult(self._chain(Call(tool, data, context or Context())))
         except ToolError:
             raise
         except Exception as error:
             raise ToolExecutionError(f"{name} failed: {type(error).__name__}: {error}") from error
+        result.style = self._styles[name]
+        return result
 
     async def acall(
         self, name: str, arguments: Arguments = None, *, context: Context | None = None

@@ -7,6 +7,7 @@ from typing import Any
 from jsonschema import Draft202012Validator
 
 from ._errors import InvalidToolCallError
+from ._layout import to_json
 from ._render import render
 from ._tool import Tool
 from ._toolbox import Toolbox
@@ -50,7 +51,8 @@ def check_tool(subject: Tool | Toolbox, *examples: Mapping[str, Any], name: str 
             assert box.is_read_only(definition.name, example), f"{example} is not read-only."
         result = box.call(definition.name, json.dumps(example))
         try:
-            same = json.loads(render(result)) == result
+            render(result)
+            same = json.loads(to_json(result)) == result
         except Exception as error:
             raise AssertionError(str(error)) from error
         assert same, f"The result changes on its way through JSON: {result!r}"
