@@ -64,13 +64,14 @@ PLUGIN = '''
         diagnose=lambda settings, project: [Check("parrot", False, "Buy one.")],
     )
     wait = attrs.evolve(echo, name="wait", create=create_wait)
+    sing = attrs.evolve(echo, name="sing", is_available=lambda settings, project: False)
 '''
 
 
 @pytest.fixture(autouse=True)
 def root(tmp_path, monkeypatch):
-    """An empty project as the current folder, with the tools `echo` and `wait` installed."""
-    install(tmp_path / "site", "demo_plugin", PLUGIN, echo="echo", wait="wait")
+    """An empty project as the current folder, with `echo`, `wait` and the absent `sing`."""
+    install(tmp_path / "site", "demo_plugin", PLUGIN, echo="echo", wait="wait", sing="sing")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site"))
     monkeypatch.delenv("TOOLCALL_TOKEN", raising=False)
     (root := tmp_path / "project").mkdir()

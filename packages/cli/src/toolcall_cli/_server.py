@@ -13,12 +13,12 @@ from mcp.server.stdio import stdio_server
 
 from toolcall_spi import Context, Definition, Toolbox, ToolError, ToolNotFoundError, render
 
+from ._instructions import instructions
 from ._progress import reporter
-
-INSTRUCTIONS = "These tools work inside one project folder. Give paths relative to it."
 
 
 def build_server(box: Toolbox) -> Server[Any]:
+    """Return a server that offers the toolbox's tools. The caller still owns the toolbox."""
     listing = types.ListToolsResult(tools=[_describe(d) for d in box.definitions()])
 
     async def list_tools(ctx: ServerRequestContext[Any], params: object) -> types.ListToolsResult:
@@ -41,7 +41,7 @@ def build_server(box: Toolbox) -> Server[Any]:
     return Server(
         "toolcall",
         version=version("toolcall-cli"),
-        instructions=INSTRUCTIONS,
+        instructions=instructions(box),
         on_list_tools=list_tools,
         on_call_tool=call_tool,
     )

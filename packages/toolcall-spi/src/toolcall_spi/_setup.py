@@ -52,27 +52,29 @@ class Setup:
         self._loaders = loaders(factories)
         self._named = dict.fromkeys([*(only or ()), *self._tables])
         self._check_names()
-        self._root = None if root is None else _folder(root)
+        self.root = None if root is None else _folder(root)
 
         self.broken: dict[str, str] = {}
         self.factories: dict[str, ToolFactory] = {}
         self.settings: dict[str, Any] = {}
         self._wanted: list[str] = []
-        discover = self._root is not None and only is None
+        self._discover = self.root is not None and only is None
         self.project = Project(self._shared, self._sibling)
         try:
-            self._choose(only, discover=discover)
+            self._choose(only)
             self._check_project()
         except BaseException:
             self.project.close()
             raise
 
-    def _choose(self, only: Collection[str] | None, *, discover: bool) -> None:
-        for name in self._loaders if discover else self._named:
+    def _choose(self, only: Collection[str] | None) -> None:
+        for name in self._loaders if self._discover else self._named:
             with self._guard(name, strict=name in self._named):
                 factory, settings = self._load(name)
                 asked = only is None or name in only
-                if factory.is_available(settings, self.project) if discover else asked:
+                if self._discover:
+                    asked = factory.is_available(settings, self.project)
+                if asked:
                     self._wanted.append(name)
                 self.factories[name], self.settings[name] = factory, settings
         self.project.tools = frozenset(self._wanted)
@@ -101,23 +103,34 @@ class Setup:
         found += [Check(name, False, reason) for name, reason in self.broken.items()]
         return [*dict.fromkeys(found)]
 
+    def left_out(self) -> dict[str, str]:
+        """Return the tools that are installed but cannot run here, each with the reason."""
+        reasons = {}
+        unavailable = self.factories.keys() - self.project.tools if self._discover else set()
+        for name in sorted(unavailable):
+            with self._guard(name, strict=False):
+                checks = self.factories[name].diagnose(self.settings[name], self.project)
+                failed = [check.detail for check in checks if not check.ok]
+                reasons[name] = " ".join(failed) or "It is not available on this machine."
+        return reasons | self.broken
+
     def _load(self, name: str) -> tuple[ToolFactory, Any]:
         factory = self._loaders[name]()
         values = self._tables.get(name, {})
-        values = _with_paths(factory, values, self._root)
+        values = _with_paths(factory, values, self.root)
         return factory, Settings[Any](factory.settings, name).parse(values)
 
     def _sibling(self, name: str) -> Any:
         # A tool may obey another's settings, so `only` must not take their defaults away.
-        if self._root is not None and name not in self.settings and name in self._loaders:
+        if self.root is not None and name not in self.settings and name in self._loaders:
             with self._guard(name, strict=False):
                 self.settings[name] = self._load(name)[1]
         return self.settings.get(name)
 
     def _folders(self) -> Iterator[Path]:
         """Yield the places where the tools may work."""
-        if self._root is not None:
-            yield self._root
+        if self.root is not None:
+            yield self.root
         for settings in self.settings.values():
             values = attrs.astuple(settings, recurse=False)
             yield from (value for value in values if isinstance(value, Path))

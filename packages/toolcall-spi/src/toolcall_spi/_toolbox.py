@@ -6,6 +6,7 @@ import threading
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import ExitStack
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from ._context import Context
@@ -62,6 +63,7 @@ class Toolbox:
         self._lock = threading.Lock()
         self._workers: Workers | None = None
         self._closed = False
+        self._setup: Setup | None = None
         self._adopt(Project())
 
     def _adopt(self, project: Project) -> None:
@@ -92,7 +94,7 @@ class Toolbox:
         Factories are found by entry point unless `factories` is given.
         """
         setup = Setup(config, factories)
-        return cls._owning(setup.project, [*setup.tools(), *tools], middleware)
+        return cls._owning(setup, [*setup.tools(), *tools], middleware)
 
     @classmethod
     def for_project(
@@ -122,18 +124,29 @@ class Toolbox:
             import logging
 
             logging.getLogger("toolcall").warning("A tool was left out. %s", reason)
-        return cls._owning(setup.project, kept, middleware)
+        return cls._owning(setup, kept, middleware)
 
     @classmethod
-    def _owning(cls, project: Project, tools: list[Tool], middleware: Iterable[Middleware]) -> Self:
+    def _owning(cls, setup: Setup, tools: list[Tool], middleware: Iterable[Middleware]) -> Self:
         """Return a toolbox that closes what its tools share."""
         try:
-            box = cls(tools, middleware=middleware, budget=project[ToolboxPolicy].max_result_length)
+            budget = setup.project[ToolboxPolicy].max_result_length
+            box = cls(tools, middleware=middleware, budget=budget)
         except BaseException:
-            project.close()
+            setup.project.close()
             raise
-        box._adopt(project)
+        box._adopt(setup.project)
+        box._setup = setup
         return box
+
+    @property
+    def root(self) -> Path | None:
+        """The absolute folder that `for_project` was given, or None for any other toolbox."""
+        return None if self._setup is None else self._setup.root
+
+    def left_out(self) -> dict[str, str]:
+        """Return the tools that `for_project` found but could not offer, each with the reason."""
+        return {} if self._setup is None else self._setup.left_out()
 
     def definitions(self, tags: Collection[str] | None = None) -> list[Definition]:
         """Return the definitions in a stable order: all, or those with any of `tags`."""

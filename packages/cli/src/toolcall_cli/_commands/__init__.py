@@ -10,12 +10,14 @@ from .call import call
 from .doctor import doctor
 from .list_tools import list_tools
 from .serve import serve
+from .setup import setup
 
 _COMMANDS = [
     call,
     doctor,
     list_tools,
     serve,
+    setup,
 ]
 _EXIT_CODES = {InvalidToolCallError: 2, ToolNotFoundError: 2, ToolConfigurationError: 3}
 

@@ -4,6 +4,7 @@ import click
 
 from toolcall_spi import diagnose
 
+from .._instructions import path_advice
 from .options import Options, project_options
 
 
@@ -21,5 +22,7 @@ def doctor(options: Options) -> None:
         mark = click.style("ok     ", "green") if check.ok else click.style("missing", "yellow")
         detail = check.detail.replace("\n", "\n" + " " * (width + 11))
         click.echo(f"{mark}  {check.name:{width}}  {detail}")
+    if not all(check.ok for check in checks):
+        click.echo(f"\nA tool whose program is missing is left out. {path_advice()}")
     if not checks:
         click.echo("No installed tool needs anything from this machine.")
