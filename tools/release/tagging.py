@@ -6,8 +6,18 @@ from packaging.version import InvalidVersion, Version
 
 from .workspace import ReleaseError, git, packages
 
+# PyPI allows one pending publisher for a repository, workflow and environment. A first upload
+# turns it into an ordinary publisher, of which there may be any number.
+_FIRST_RELEASE = """\
+This is the first release of {name}. Before you push the tag:
+1. Wait until the previous package's first upload has finished.
+2. At https://pypi.org/manage/account/publishing/, add a pending publisher for {name}, with this
+   repository, the workflow release.yml and the environment pypi.
+"""
+
 
 def tag(package, text, *, dry_run):
+    """Commit and tag version `text` of a package, or raise `ReleaseError` with every obstacle."""
     version = _version(text)
     name = f"{package.folder}-v{version}"
     changelog, pyproject = package.path / "CHANGELOG.md", package.path / "pyproject.toml"
@@ -22,8 +32,10 @@ def tag(package, text, *, dry_run):
         problems.append(f'{changelog} still has entries under "## Unreleased".')
     if problems:
         raise ReleaseError("\n".join([f"Cannot release {name}:", *(f"- {p}" for p in problems)]))
+    first_steps = "" if package.releases() else _FIRST_RELEASE.format(name=package.name)
     if dry_run:
         print(f"Would tag {name}, with these notes:\n{_section(notes, version)}")
+        print(first_steps, end="")
         return
 
     # A source archive has no tags, so its version comes from the fallback.
@@ -33,7 +45,7 @@ def tag(package, text, *, dry_run):
     changelog.write_text(notes, "utf-8")
     git("commit", "--allow-empty", "-m", f"Release {package.name} {version}", changelog, pyproject)
     git("tag", "--annotate", "-m", f"{package.name} {version}", name)
-    print(f"Tagged {name}. To publish it: git push origin main {name}")
+    print(f"Tagged {name}.\n{first_steps}To publish it: git push origin main {name}")
 
 
 def _version(text):

@@ -45,6 +45,15 @@ def test_each_package_gets_its_own_tag_changelog_and_fallback():
     assert not git("status", "--porcelain")
 
 
+def test_only_a_first_release_asks_for_a_pending_publisher(capsys):
+    release("base", "0.2.0")
+    assert "add a pending publisher for toolcall-base" in capsys.readouterr().out
+    Path("packages/base/CHANGELOG.md").write_text("## Unreleased\n\n- More.\n")
+    git("commit", "-am", "More")
+    release("base", "0.3.0")
+    assert "pending" not in capsys.readouterr().out
+
+
 def test_a_dry_run_changes_nothing():
     head = git("rev-parse", "HEAD")
     release("base", "0.2.0", dry_run=True)
