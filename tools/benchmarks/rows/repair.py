@@ -125,9 +125,11 @@ def row(size, orphaned, provider):
     history = SHAPES[provider](messages)
     share = f"{orphaned:.0%}" if orphaned else "none"
     contenders = {OURS: lambda: repair(history, provider), "deepagents": lambda: patch(state, None)}
-    targets = {"deepagents": 2}
+    # deepagents reads only flat messages, so it is the peer to beat only for OpenAI Chat's.
+    targets = {"deepagents": 2} if provider == "openai-chat" else {}
     if provider in ("openai-chat", "anthropic"):
         contenders["turnsafe"] = lambda: turnsafe.repair(history, provider.removesuffix("-chat"))
+    if provider == "openai-chat":
         targets["turnsafe"] = 2
     name = f"Repair {size:,} messages, {share} orphaned, {provider}"
     return Row(name, contenders, targets, answer=placeholders)

@@ -44,8 +44,10 @@ def rows(work):
     paths = [f"file{number}.py" for number in range(100)]
     for path in paths:
         (project / path).write_text(f"# from {path}\n" + 'value = "some text"\n' * 200)
+    # The peers have no budget, and all three must return the same text.
+    (settings := work / "settings.toml").write_text("[project]\nmax_result_length = 1_000_000")
     commands = {
-        OURS: [TOOLCALL, "serve", "--root", project],
+        OURS: [TOOLCALL, "serve", "--root", project, "--config", settings],
         "the Node server": ["node", work / "node_modules" / NODE_SERVER / "dist/index.js", project],
         "a bare SDK server": [sys.executable, "-c", BARE_SERVER],
     }
@@ -71,8 +73,7 @@ def rows(work):
                 "the Node server": reader("the Node server", "read_multiple_files"),
                 "a bare SDK server": reader("a bare SDK server", "read"),
             },
-            {"the Node server": 2},
-            lambda name, result: result.content[0].text.count("some text"),
+            answer=lambda name, result: result.content[0].text.count("some text"),
         )
 
         # The servers stay up until the row is done, so that stopping them is not timed.
