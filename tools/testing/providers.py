@@ -47,6 +47,8 @@ class ProviderServer:
     def __init__(self, *script):
         self.script = deque(script)
         self.requests = []
+        # Fields that replace those of each whole reply, such as its reason to stop.
+        self.overrides = {}
         self.histories = []
         self._ids = count()
         self._stack = ExitStack()
@@ -117,7 +119,8 @@ class ProviderServer:
             reply = [(f"call{next(self._ids):05}", *call)[-3:] for call in reply]
         if request.get("stream") or "stream" in path:
             return 200, *replies.stream(provider, reply)
-        return 200, "application/json", json.dumps(replies.whole(provider, reply)).encode()
+        body = replies.whole(provider, reply) | self.overrides
+        return 200, "application/json", json.dumps(body).encode()
 
 
 def _route(path):

@@ -62,6 +62,14 @@ def test_the_readmes_agent_runs(tmp_path):
     assert (tmp_path / "note.txt").read_text() == "hello"
 
 
+@pytest.mark.parametrize("reason", ["max_tokens", "refusal", "stop_sequence"])
+def test_the_readmes_agent_stops_for_any_reason_but_a_call(tmp_path, reason):
+    with ProviderServer() as server:
+        server.overrides = {"stop_reason": reason}
+        assert reason in run_examples(REPOSITORY / "README.md", tmp_path, server.env)
+    assert len(server.requests) == 1
+
+
 def test_the_docs_link_to_files_and_name_tests_that_exist():
     patterns = ["README.md", ".github/*.md", "packages/*/README.md", "tools/*/README.md"]
     sources = [*REPOSITORY.glob("packages/*/tests/*.py"), *REPOSITORY.glob("tools/tests/*.py")]

@@ -38,6 +38,8 @@ PLUGIN = '''
                 raise ToolExecutionError("Try wait." if "wait" in project.tools else "Give up.")
             if args.text == "loud":
                 print("noise")
+            if args.text == "image":
+                return {"media_type": "image/png", "content": "iVBORw0KGgo="}
             if args.text == "bytes":
                 return {"text": b""}
             shared = attrs.asdict(project[Shared])

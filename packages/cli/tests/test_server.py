@@ -75,6 +75,17 @@ def test_annotations_results_and_errors(connection):
             assert result.structured_content["text"] == "żółw"
             assert json.loads(result.content[0].text) == result.structured_content
 
+            source = 'print("a\\b")\n' * 20_000
+            result = await client.call_tool("echo", {"text": source})
+            assert source[:100] in result.content[0].text
+            assert len(result.content[0].text) <= 45_000
+            assert source[:100] in result.structured_content["text"][:45_000]
+            assert len(result.structured_content["text"]) <= 45_000
+
+            text, image = (await client.call_tool("echo", {"text": "image"})).content
+            assert (image.mime_type, image.data) == ("image/png", "iVBORw0KGgo=")
+            assert image.data not in text.text
+
             for text, reason in [(1, "must be a string"), ("fail", "broke"), ("bytes", "not JSON")]:
                 result = await client.call_tool("echo", {"text": text})
                 assert result.is_error

@@ -11,7 +11,16 @@ from mcp import MCPError, types
 from mcp.server import Server, ServerRequestContext
 from mcp.server.stdio import stdio_server
 
-from toolcall_spi import Context, Definition, Toolbox, ToolError, ToolNotFoundError, render
+from toolcall_spi import (
+    Context,
+    Definition,
+    Presentation,
+    Toolbox,
+    ToolError,
+    ToolNotFoundError,
+    present,
+    render,
+)
 
 from ._instructions import instructions
 from ._progress import reporter
@@ -30,12 +39,11 @@ def build_server(box: Toolbox) -> Server[Any]:
         try:
             async with reporter(ctx) as progress:
                 result = await box.acall(params.name, params.arguments, context=Context(progress))
-            text = types.TextContent(text=render(result))
-            return types.CallToolResult(content=[text], structured_content=result)
+            return _as_result(present(result))
         except ToolNotFoundError as error:
             raise MCPError(types.INVALID_PARAMS, str(error)) from error
         except ToolError as error:
-            text = types.TextContent(text=render(error))
+            text = types.TextContent(text=render(error, box.budget))
             return types.CallToolResult(content=[text], is_error=True)
 
     return Server(
@@ -45,6 +53,14 @@ def build_server(box: Toolbox) -> Server[Any]:
         on_list_tools=list_tools,
         on_call_tool=call_tool,
     )
+
+
+def _as_result(shown: Presentation) -> types.CallToolResult:
+    content: list[types.ContentBlock] = [types.TextContent(text=shown.text)]
+    content += [
+        types.ImageContent(data=image.base64, mime_type=image.media_type) for image in shown.images
+    ]
+    return types.CallToolResult(content=content, structured_content=shown.data)
 
 
 def _describe(definition: Definition) -> types.Tool:

@@ -13,7 +13,8 @@ from toolcall_spi import Context, Toolbox
 from ._apis import Provider, api_for
 from ._apis.base import Api
 from ._corrections import corrected, corrections, without_repeated_items
-from ._dispatch import ChildContext, Outcome, adispatch, dispatch, failure
+from ._dispatch import ChildContext, Dispatcher, failure
+from ._outcome import Outcome
 from ._turns import Call
 
 _MAX_THREADS = 32
@@ -25,7 +26,12 @@ def tool_definitions(box: Toolbox, provider: Provider) -> list[Any]:
 
 
 def run_calls(
-    box: Toolbox, reply: Any, provider: Provider, *, context: Context | None = None
+    box: Toolbox,
+    reply: Any,
+    provider: Provider,
+    *,
+    context: Context | None = None,
+    images: bool = True,
 ) -> list[Any]:
     """Run the calls in a reply. Return the messages to append: the reply, then every result.
 
@@ -34,12 +40,14 @@ def run_calls(
     and is raised again, with the messages so far in its attribute `messages`.
 
     The reply is returned in a form that its API accepts in a request, and a call that it holds
-    twice runs once. Raises `TypeError` if `reply` is not a reply from this provider.
+    twice runs once. Pass `images=False` for a model that takes none. Raises `TypeError` if `reply`
+    is not a reply from this provider.
     """
     turn, child = _Turn(box, reply, provider), ChildContext(context)
+    dispatcher = Dispatcher(box, child, images)
 
     def run(call: Call) -> None:
-        turn.outcomes[call] = dispatch(box, *turn.request(call), child)
+        turn.outcomes[call] = dispatcher.run(*turn.request(call))
 
     with turn.kept_on_interrupt():
         for batch in turn.batches():
@@ -57,13 +65,18 @@ def run_calls(
 
 
 async def arun_calls(
-    box: Toolbox, reply: Any, provider: Provider, *, context: Context | None = None
+    box: Toolbox,
+    reply: Any,
+    provider: Provider,
+    *,
+    context: Context | None = None,
+    images: bool = True,
 ) -> list[Any]:
     """As `run_calls`. Cancelling the task is an interrupt."""
-    turn = _Turn(box, reply, provider)
+    turn, dispatcher = _Turn(box, reply, provider), Dispatcher(box, context, images)
 
     async def run(call: Call) -> None:
-        turn.outcomes[call] = await adispatch(box, *turn.request(call), context)
+        turn.outcomes[call] = await dispatcher.arun(*turn.request(call))
 
     with turn.kept_on_interrupt():
         for batch in turn.batches():
@@ -91,7 +104,7 @@ class _Turn:
         self._calls = [
             call
             for call in self._requests
-            if api.is_runnable(call) and api.result(call, "", True) is not None
+            if api.is_runnable(call) and api.result(call, Outcome("", True)) is not None
         ]
         self.outcomes: dict[Call, Outcome] = dict.fromkeys(
             self._calls, failure("The call was cancelled before it started.")
@@ -125,8 +138,7 @@ class _Turn:
 
     def messages(self) -> list[Any]:
         """Return the reply, followed by a result for each call as things stand."""
-        results = [self._api.result(call, *outcome) for call, outcome in self.outcomes.items()]
-        return [*self._reply, *(self._api.result_messages(results) if results else ())]
+        return [*self._reply, *(self._api.answer(self.outcomes) if self.outcomes else ())]
 
     @contextmanager
     def kept_on_interrupt(self) -> Iterator[None]:

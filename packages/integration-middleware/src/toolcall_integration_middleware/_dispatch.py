@@ -1,13 +1,12 @@
-"""Run one call, and give whatever comes of it as text for the model."""
+"""Run one call, and give whatever comes of it in a form for the model."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
-from toolcall_spi import Context, Toolbox, ToolError, render
+from toolcall_spi import Context, Toolbox, ToolError, present, render
 
+from ._outcome import Outcome
 
-class Outcome(NamedTuple):
-    text: str
-    failed: bool
+_NO_IMAGES = "[Images are turned off for this model, so the image is not shown.]"
 
 
 class ChildContext(Context):
@@ -24,20 +23,37 @@ class ChildContext(Context):
         return super().cancelled() or (self._parent is not None and self._parent.cancelled())
 
 
+class Dispatcher:
+    """Calls a toolbox's tools for a model. A `ToolError` becomes an outcome, and is not raised.
+
+    Without `images`, a result that holds one says that it is not shown.
+    """
+
+    def __init__(self, box: Toolbox, context: Context | None, images: bool) -> None:
+        self._box, self._context, self._images = box, context, images
+
+    def run(self, name: str, arguments: Any) -> Outcome:
+        """Make a call in this thread."""
+        try:
+            return self._shown(self._box.call(name, arguments, context=self._context))
+        except ToolError as error:
+            return Outcome(render(error, self._box.budget), True)
+
+    async def arun(self, name: str, arguments: Any) -> Outcome:
+        """Make a call that stops when the task is cancelled."""
+        try:
+            context = ChildContext(self._context)
+            return self._shown(await self._box.acall(name, arguments, context=context))
+        except ToolError as error:
+            return Outcome(render(error, self._box.budget), True)
+
+    def _shown(self, result: dict[str, Any]) -> Outcome:
+        shown = present(result)
+        if shown.images and not self._images:
+            return Outcome(f"{shown.text}\n{_NO_IMAGES}", False)
+        return Outcome(shown.text, False, shown.images)
+
+
 def failure(reason: str) -> Outcome:
+    """Return the outcome of a call that did not run, or did not finish."""
     return Outcome(render(ToolError(reason)), True)
-
-
-def dispatch(box: Toolbox, name: str, arguments: Any, context: Context | None) -> Outcome:
-    try:
-        return Outcome(render(box.call(name, arguments, context=context)), False)
-    except ToolError as error:
-        return Outcome(render(error), True)
-
-
-async def adispatch(box: Toolbox, name: str, arguments: Any, context: Context | None) -> Outcome:
-    try:
-        result = await box.acall(name, arguments, context=ChildContext(context))
-        return Outcome(render(result), False)
-    except ToolError as error:
-        return Outcome(render(error), True)

@@ -6,6 +6,7 @@ from typing import Any
 from ._apis import Provider, api_for
 from ._fields import as_history
 from ._middleware import HistoryMiddleware
+from ._outcome import Outcome
 
 # Requests in flight were cached and signed with these words in them. Changing them voids both.
 _DEFAULT_MESSAGE = (
@@ -30,8 +31,8 @@ class OrphanRepair(HistoryMiddleware):
         Nothing is removed, replaced or reordered, and `messages` is not changed. A list that
         needs no repair is returned itself, not a copy.
         """
-        api, message = api_for(provider), self.message
-        return api.fill(as_history(messages), lambda call: api.result(call, message, True))
+        api, placeholder = api_for(provider), Outcome(self.message, True)
+        return api.fill(as_history(messages), lambda call: api.result(call, placeholder))
 
     def transform(self, messages: list[Any], provider: Provider, continued: bool) -> list[Any]:
         return self.repair(messages, provider)

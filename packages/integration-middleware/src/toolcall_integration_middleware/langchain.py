@@ -5,15 +5,16 @@ from typing import Any
 
 from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
 from langchain.tools import ToolRuntime
-from langchain_core.messages import AIMessage, AnyMessage, ToolMessage
+from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, ToolMessage
 from langchain_core.tools import BaseTool, StructuredTool, ToolException
 
 from toolcall_spi import Context, Definition, Toolbox
 
-from ._dispatch import Outcome, adispatch, dispatch
+from ._dispatch import Dispatcher
 from ._fields import as_history, field, listed
 from ._filling import fill
 from ._order import Order
+from ._outcome import Outcome, image_label
 from ._repair import OrphanRepair
 from ._turns import Call, Shapes
 
@@ -23,18 +24,20 @@ __all__ = ["RepairMiddleware", "tools"]
 _NONE: Any = None
 
 
-def tools(box: Toolbox, *, context: Context | None = None) -> list[BaseTool]:
+def tools(box: Toolbox, *, context: Context | None = None, images: bool = True) -> list[BaseTool]:
     """Return the toolbox's tools, for `create_agent`, a `ToolNode` or `bind_tools`.
 
     Cancelling an async run cancels its tools. `context` does that for a sync run too, and
-    receives their progress.
+    receives their progress. Pass `images=False` for a model that takes none in a tool's result.
     """
     definitions, order = box.definitions(), Order()
+    dispatcher = Dispatcher(box, context, images)
     names = {definition.name for definition in definitions}
 
     def place(
         name: str, arguments: dict[str, Any], runtime: Any
     ) -> tuple[Hashable, str | None, bool, Iterable[tuple[str | None, bool]]]:
+        """Return the arguments by which `Order` tells where a call stands in its reply."""
         id = getattr(runtime, "tool_call_id", None)
         reply, answered = _latest_reply(getattr(runtime, "state", None))
         calls = reply.tool_calls if reply else []
@@ -52,13 +55,13 @@ def tools(box: Toolbox, *, context: Context | None = None) -> list[BaseTool]:
         name = definition.name
 
         # LangGraph fills in the parameter that has this annotation, and hides it from the model.
-        def run(toolcall_runtime: ToolRuntime[Any, Any] = _NONE, **arguments: Any) -> str:
+        def run(toolcall_runtime: ToolRuntime[Any, Any] = _NONE, **arguments: Any) -> Any:
             with order.wait(*place(name, arguments, toolcall_runtime)):
-                return _text(dispatch(box, name, arguments, context))
+                return _content(dispatcher.run(name, arguments))
 
-        async def arun(toolcall_runtime: ToolRuntime[Any, Any] = _NONE, **arguments: Any) -> str:
+        async def arun(toolcall_runtime: ToolRuntime[Any, Any] = _NONE, **arguments: Any) -> Any:
             async with order.await_(*place(name, arguments, toolcall_runtime)):
-                return _text(await adispatch(box, name, arguments, context))
+                return _content(await dispatcher.arun(name, arguments))
 
         return _Tool(
             name=name,
@@ -86,10 +89,14 @@ class _Tool(StructuredTool):
         return await self.coroutine(**arguments)
 
 
-def _text(outcome: Outcome) -> str:
+def _content(outcome: Outcome) -> str | list[dict[str, str]]:
     if outcome.failed:
         raise ToolException(outcome.text)
-    return outcome.text
+    pictures = [
+        {"type": "image", "base64": image.base64, "mime_type": image.media_type}
+        for image in outcome.images
+    ]
+    return [{"type": "text", "text": outcome.text}, *pictures] if pictures else outcome.text
 
 
 def _latest_reply(state: Any) -> tuple[AIMessage | None, set[str]]:
@@ -120,17 +127,46 @@ class RepairMiddleware(AgentMiddleware[Any, Any]):
         name = call.item["name"]
         return ToolMessage(self._message, tool_call_id=call.id, name=name, status="error")
 
+    def _outgoing(self, request: ModelRequest[Any]) -> ModelRequest[Any]:
+        messages = self.repair(request.messages)
+        # Only LangChain's OpenAI models have this attribute. Unless it is true they may speak Chat
+        # Completions, which refuses an image in a tool message.
+        if not getattr(request.model, "use_responses_api", True):
+            messages = _with_images_after_results(messages)
+        return request.override(messages=messages)
+
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
     ) -> ModelResponse[Any]:
-        return handler(request.override(messages=self.repair(request.messages)))
+        return handler(self._outgoing(request))
 
     async def awrap_model_call(
         self,
         request: ModelRequest[Any],
         handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]],
     ) -> ModelResponse[Any]:
-        return await handler(request.override(messages=self.repair(request.messages)))
+        return await handler(self._outgoing(request))
+
+
+def _with_images_after_results(messages: list[AnyMessage]) -> list[AnyMessage]:
+    """Move the images of each run of tool messages into a user's message that follows it."""
+    moved: list[AnyMessage] = []
+    waiting: list[Any] = []
+    for index, message in enumerate(messages):
+        if not isinstance(message, ToolMessage):
+            moved.append(message)
+            continue
+        blocks = listed(message.content)
+        images = [block for block in blocks if field(block, "type") == "image"]
+        for number, image in enumerate(images, 1):
+            waiting += [{"type": "text", "text": image_label(number, message.tool_call_id)}, image]
+        rest = [block for block in blocks if block not in images] or "The image follows."
+        moved.append(message.model_copy(update={"content": rest}) if images else message)
+        is_last = index + 1 == len(messages) or not isinstance(messages[index + 1], ToolMessage)
+        if waiting and is_last:
+            moved.append(HumanMessage(waiting))
+            waiting = []
+    return moved
 
 
 class _Messages(Shapes):

@@ -3,34 +3,38 @@
 from collections.abc import Callable
 from typing import Any
 
-from agents import FunctionTool, Tool
+from agents import FunctionTool, Tool, ToolOutputImage, ToolOutputText
 from agents.run_config import CallModelData, ModelInputData
 from agents.tool_context import ToolContext
 
 from toolcall_spi import Context, Definition, Toolbox
 
-from ._dispatch import adispatch
+from ._dispatch import Dispatcher
 from ._order import Order
+from ._outcome import data_url
 from ._repair import OrphanRepair
 
 __all__ = ["repair_filter", "tools"]
 
 
-def tools(box: Toolbox, *, context: Context | None = None) -> list[Tool]:
+def tools(box: Toolbox, *, context: Context | None = None, images: bool = True) -> list[Tool]:
     """Return the toolbox's tools, for `Agent(tools=...)`.
 
     Cancelling a run cancels its tools. So does `context`, which also receives their progress.
+    Pass `images=False` for a model that takes none.
     """
-    order = Order()
+    order, dispatcher = Order(), Dispatcher(box, context, images)
 
     def build(definition: Definition) -> Tool:
         name = definition.name
 
-        async def invoke(call: ToolContext[Any], arguments: str) -> str:
+        async def invoke(call: ToolContext[Any], arguments: str) -> Any:
             # The SDK starts a reply's calls in order, and those of one run share its `usage`.
             run, read_only = id(call.usage), box.is_read_only(name, arguments)
             async with order.await_(run, call.tool_call_id, read_only):
-                return (await adispatch(box, name, arguments, context)).text
+                outcome = await dispatcher.arun(name, arguments)
+            pictures = [ToolOutputImage(image_url=data_url(image)) for image in outcome.images]
+            return [ToolOutputText(text=outcome.text), *pictures] if pictures else outcome.text
 
         return FunctionTool(
             name, definition.description, definition.parameters, invoke, strict_json_schema=False

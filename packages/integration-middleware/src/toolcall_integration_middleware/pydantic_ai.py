@@ -1,32 +1,39 @@
 """A toolbox for Pydantic AI, which repairs histories itself."""
 
+import base64
 import sys
 from typing import Any
 
-from pydantic_ai import Tool
+from pydantic_ai import BinaryContent, Tool
 from pydantic_ai.exceptions import ToolFailed
 from pydantic_core import SchemaValidator, core_schema
 
 from toolcall_spi import Context, Definition, Toolbox
 
-from ._dispatch import adispatch
+from ._dispatch import Dispatcher
 
 __all__ = ["tools"]
 
 
-def tools(box: Toolbox, *, context: Context | None = None) -> list[Tool[Any]]:
+def tools(box: Toolbox, *, context: Context | None = None, images: bool = True) -> list[Tool[Any]]:
     """Return the toolbox's tools, for `Agent(tools=...)`.
 
     Cancelling a run cancels its tools. So does `context`, which also receives their progress.
+    Pass `images=False` for a model that takes none.
     """
+    dispatcher = Dispatcher(box, context, images)
 
     def build(definition: Definition) -> Tool[Any]:
-        async def run(**arguments: Any) -> str:
-            text, failed = await adispatch(box, definition.name, arguments, context)
-            if failed:
+        async def run(**arguments: Any) -> Any:
+            outcome = await dispatcher.arun(definition.name, arguments)
+            if outcome.failed:
                 # Unlike ModelRetry, this has no budget whose end would end the run.
-                raise ToolFailed(text)
-            return text
+                raise ToolFailed(outcome.text)
+            pictures = [
+                BinaryContent(base64.b64decode(image.base64), media_type=image.media_type)
+                for image in outcome.images
+            ]
+            return [outcome.text, *pictures] if pictures else outcome.text
 
         tool = Tool.from_schema(
             run,

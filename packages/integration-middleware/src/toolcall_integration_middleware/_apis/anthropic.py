@@ -4,9 +4,10 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, ClassVar
 
-from toolcall_spi import Definition
+from toolcall_spi import Definition, Image
 
 from .._fields import as_text, field, text
+from .._outcome import Outcome
 from .._turns import Call
 from .base import BlockApi, Part
 
@@ -64,13 +65,17 @@ class Anthropic(BlockApi):
                     yield index, "only tool results may follow a server tool that has yet to run"
                     postponed.clear()
 
-    def result(self, call: Call, content: str, failed: bool) -> Any:
+    def result(self, call: Call, outcome: Outcome) -> Any:
         if not call.id:
             return None
+        content: str | list[Any] = outcome.text
+        if outcome.images:
+            content = [self.text_block(outcome.text), *map(_image_block, outcome.images)]
         block: dict[str, Any] = {"type": "tool_result", "tool_use_id": call.id, "content": content}
-        if failed:
+        if outcome.failed:
             block["is_error"] = True
-        if toolset := field(call.item, "toolset_name"):
+        toolset = field(call.item, "toolset_name")
+        if toolset:
             block["toolset_name"] = toolset
         return block
 
@@ -105,3 +110,8 @@ class Anthropic(BlockApi):
     def request(self, call: Call) -> tuple[str | None, Any]:
         name, toolset = text(call.item, "name"), text(call.item, "toolset_name")
         return f"{toolset}.{name}" if toolset else name, field(call.item, "input")
+
+
+def _image_block(image: Image) -> Any:
+    source = {"type": "base64", "media_type": image.media_type, "data": image.base64}
+    return {"type": "image", "source": source}

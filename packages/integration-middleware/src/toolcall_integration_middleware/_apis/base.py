@@ -9,6 +9,7 @@ from toolcall_spi import Definition
 
 from .._fields import field, listed, text
 from .._filling import fill
+from .._outcome import Outcome
 from .._turns import Call, Shapes
 
 # The fields that mending may correct: three of a call, and the call's id in a result.
@@ -80,8 +81,12 @@ class Api(Shapes, ABC):
         return call.due
 
     @abstractmethod
-    def result(self, call: Call, content: str, failed: bool) -> Any:
+    def result(self, call: Call, outcome: Outcome) -> Any:
         """Build a call's result, or return None if text cannot answer it."""
+
+    def answer(self, outcomes: Mapping[Call, Outcome]) -> list[Any]:
+        """Return the messages that follow a reply, with the results of all its calls."""
+        return self.result_messages([self.result(*pair) for pair in outcomes.items()])
 
     @abstractmethod
     def text_block(self, content: str) -> Any:

@@ -1,12 +1,14 @@
 """Bedrock Converse: result blocks open the one user message that follows the calls."""
 
+import base64
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, ClassVar
 
-from toolcall_spi import Definition
+from toolcall_spi import Definition, Image
 
 from .._fields import as_text, field, listed, text
+from .._outcome import Outcome
 from .._turns import Call
 from .base import BlockApi, Part
 
@@ -58,11 +60,12 @@ class Bedrock(BlockApi):
                 if field(result, "status") == "error" and not field(result, "content"):
                     yield index, "a toolResult with status error needs content"
 
-    def result(self, call: Call, content: str, failed: bool) -> Any:
+    def result(self, call: Call, outcome: Outcome) -> Any:
         if not call.id:
             return None
-        result: dict[str, Any] = {"toolUseId": call.id, "content": [{"text": content}]}
-        if failed:
+        content = [self.text_block(outcome.text), *map(_image_block, outcome.images)]
+        result: dict[str, Any] = {"toolUseId": call.id, "content": content}
+        if outcome.failed:
             result["status"] = "error"
         return {"toolResult": result}
 
@@ -108,3 +111,9 @@ class Bedrock(BlockApi):
     def request(self, call: Call) -> tuple[str | None, Any]:
         use = field(call.item, "toolUse")
         return text(use, "name"), field(use, "input")
+
+
+def _image_block(image: Image) -> Any:
+    # boto3 takes the bytes, and encodes them itself.
+    source = {"bytes": base64.b64decode(image.base64)}
+    return {"image": {"format": image.media_type.removeprefix("image/"), "source": source}}

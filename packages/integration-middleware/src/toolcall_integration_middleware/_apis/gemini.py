@@ -11,6 +11,7 @@ from typing import Any, ClassVar
 from toolcall_spi import Definition
 
 from .._fields import as_text, field, listed, text
+from .._outcome import Outcome
 from .._turns import Call
 from .base import BlockApi, Part
 
@@ -104,12 +105,21 @@ class Gemini(BlockApi):
             if self.calls(message, index):
                 yield index, "a function call has to follow a user turn or a function response"
 
-    def result(self, call: Call, content: str, failed: bool) -> Any:
+    def result(self, call: Call, outcome: Outcome) -> Any:
         if not call.name:
             return None
         response: dict[str, Any] = {"id": call.id} if call.id else {}
         response["name"] = call.name
-        response["response"] = {"error" if failed else "output": content}
+        images = [image for image in outcome.images if image.media_type != "image/gif"]
+        said = outcome.text
+        if len(images) < len(outcome.images):
+            said += "\n[Gemini takes no GIF, so that image is left out. Convert it to PNG.]"
+        response["response"] = {"error" if outcome.failed else "output": said}
+        if images:
+            response["parts"] = [
+                {"inlineData": {"mimeType": image.media_type, "data": image.base64}}
+                for image in images
+            ]
         key = "functionResponse" if field(call.item, "functionCall") else "function_response"
         return {key: response}
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any, ClassVar
 
 from .._fields import field
+from .._outcome import Outcome
 from .._turns import Call
 from .openai_chat import OpenAIChat
 
@@ -30,8 +31,8 @@ class Mistral(OpenAIChat):
         # The SDK fills in "null" for an id that the reply did not have.
         return not call.id or call.id == "null"
 
-    def result(self, call: Call, content: str, failed: bool) -> Any:
-        result = super().result(call, content, failed)
+    def result(self, call: Call, outcome: Outcome) -> Any:
+        result = super().result(call, outcome)
         name, _ = self.request(call)
         # The name is optional, and one that the model made up may be refused.
         if result and name and self.name_pattern.fullmatch(name):

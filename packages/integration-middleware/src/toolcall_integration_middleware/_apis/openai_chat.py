@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 from toolcall_spi import Definition
 
 from .._fields import as_text, field, listed, replaced, text, without
+from .._outcome import Outcome, data_url, image_label
 from .._turns import Call
 from .base import Api, Part
 
@@ -94,10 +95,20 @@ class OpenAIChat(Api):
             if field(message, "tool_calls") == []:
                 yield index, "tool_calls may be left out, but may not be empty"
 
-    def result(self, call: Call, content: str, failed: bool) -> Any:
+    def result(self, call: Call, outcome: Outcome) -> Any:
         if call.id is None:
             return None
-        return {"role": "tool", "tool_call_id": call.id, "content": content}
+        return {"role": "tool", "tool_call_id": call.id, "content": outcome.text}
+
+    def answer(self, outcomes: Mapping[Call, Outcome]) -> list[Any]:
+        # A tool message holds only text, so images follow the results in a user message.
+        blocks = []
+        for call, outcome in outcomes.items():
+            for number, image in enumerate(outcome.images, 1):
+                picture = {"type": "image_url", "image_url": {"url": data_url(image)}}
+                blocks += [self.text_block(image_label(number, call.id)), picture]
+        results = super().answer(outcomes)
+        return self.say(results, blocks) if blocks else results
 
     def text_block(self, content: str) -> Any:
         return {"type": "text", "text": content}

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 from toolcall_spi import Definition
 
 from .._fields import as_text, field, listed, text, without
+from .._outcome import Outcome, data_url
 from .._turns import Call
 from .base import Api, Part
 
@@ -137,23 +138,27 @@ class OpenAIResponses(Api):
                 if self.answers(after) or field(after, "role") in ("user", "system", "developer"):
                     yield index, "a reasoning item needs the item that the model wrote after it"
 
-    def result(self, call: Call, content: str, failed: bool) -> Any:
+    def result(self, call: Call, outcome: Outcome) -> Any:
         kind = field(call.item, "type")
         # One needs a screenshot and the other a person's decision.
         if not call.id or kind in ("computer_call", "mcp_approval_request"):
             return None
         item = {"type": _OUTPUTS[kind], "call_id": call.id}
-        output: dict[str, Any] = {"output": content}
-        if kind == "shell_call":
-            outcome = {"type": "exit", "exit_code": 1}
-            output = {"output": [{"stdout": "", "stderr": content, "outcome": outcome}]}
+        output: dict[str, Any] = {"output": outcome.text}
+        if outcome.images:
+            images = [{"type": "input_image", "image_url": data_url(i)} for i in outcome.images]
+            output = {"output": [self.text_block(outcome.text), *images]}
+        elif kind == "shell_call":
+            ending = {"type": "exit", "exit_code": 1}
+            output = {"output": [{"stdout": "", "stderr": outcome.text, "outcome": ending}]}
         elif kind == "apply_patch_call":
             output["status"] = "failed"
         elif kind == "tool_search_call":
             output = {"execution": "client", "tools": []}
         elif kind == "video_read_call":
             output |= {"execution": "client", "status": "completed"}
-        if program := text(field(call.item, "caller"), "caller_id"):
+        program = text(field(call.item, "caller"), "caller_id")
+        if program:
             output["caller"] = {"type": "program", "caller_id": program}
         return item | output
 
@@ -197,7 +202,8 @@ class OpenAIResponses(Api):
 
     def request(self, call: Call) -> tuple[str | None, Any]:
         name = text(call.item, "name") or text(call.item, "type")
-        if namespace := text(call.item, "namespace"):
+        namespace = text(call.item, "namespace")
+        if namespace:
             name = f"{namespace}.{name}"
         return name, field(call.item, "arguments") or field(call.item, "input")
 
