@@ -107,14 +107,17 @@ def test_4_processes_lose_no_edit(shop):
 @pytest.mark.parametrize("full", ["project", "state"])
 def test_a_full_disk_loses_nothing(shop, tmp_path, full):
     disk = shop.path if full == "project" else tmp_path
-    mount = ["bwrap", "--dev-bind", "/", "/", "--size", "262144", "--tmpfs", str(disk)]
+    mount = ["bwrap", "--dev-bind", "/", "/", "--size", "2000000", "--tmpfs", str(disk)]
     mount += ["--setenv", "XDG_STATE_HOME", str(tmp_path)]
     if subprocess.run([*mount, "true"], capture_output=True, check=False).returncode:
         missing("bubblewrap cannot mount here")
     code = """
         pathlib.Path("file").write_text(old := "old" + "x" * 50_000)
         filler = pathlib.Path(sys.argv[2], "filler")
-        filler.write_text("x" * 200_000 if sys.argv[3] == "project" else "x" * 240_000)
+        if sys.argv[3] == "state":
+            write("", path="first"), undo("first")  # the store is there before the disk fills
+        disk = os.statvfs(sys.argv[2])
+        filler.write_text("x" * (disk.f_bavail * disk.f_frsize - 8192))
         failed = [write("y" * 30_000), write("!", "append"), edit("old", "new")]
         intact = pathlib.Path("file").read_text() == old
         filler.unlink()
@@ -171,6 +174,7 @@ def test_running_out_of_descriptors_at_any_step_is_clear_and_harmless(shop):
         ]
         def tree():
             return {str(p): p.is_file() and p.read_text() for p in pathlib.Path().rglob("*")}
+        write("new"), undo()  # the store stays open from here on
         before, messages, hard = tree(), set(), resource.getrlimit(resource.RLIMIT_NOFILE)[1]
         call("file_read", paths=["file"])  # The index keeps one descriptor from its first use.
         used = len(os.listdir("/dev/fd")) - 1

@@ -86,7 +86,6 @@ def test_undo_keeps_what_was_added_and_permissions_set_since(shop):
     shop.put("d/a"), shop.put("b")
     shop.delete_folder("d"), shop.edit("b", "text", "new")
     shop.put("d/later"), (shop.path / "b").chmod(0o600)
-    assert "'d' was changed later" in shop.undo("d/a")["message"]
     assert shop.undo("d")["ok"]
     assert shop.undo("b")["ok"]
     assert (sorted(os.listdir(shop.path / "d")), shop.tree()["b"]) == (

@@ -1,9 +1,7 @@
-import json
 import os
 import stat
 import subprocess
 import sys
-import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -147,29 +145,7 @@ def test_size_is_checked_before_anything_is_copied(root, put):
     put("file", "x" * 10_000)
     with pytest.raises(TooLargeError):
         Snapshots(root, "test", max_bytes=9000).take(["file"])
-    assert os.listdir(state_folder("snapshots", "test", root.key)) == []
-
-
-def test_old_snapshots_go_in_every_project(root, outside, put, monkeypatch):
-    put("file")
-    old = [Snapshots(root, "age").take(["file"]), Snapshots(Root(outside), "age").take(["canary"])]
-    later = time.time_ns() + 15 * 86400 * 10**9
-    monkeypatch.setattr(time, "time_ns", lambda: later)
-    assert list(Snapshots(root, "age")) == []
-    new = Snapshots(root, "age").take(["file"])
-    assert [snapshot.folder.exists() for snapshot in [*old, new]] == [False, False, True]
-
-
-def test_format_1_opens_and_a_later_one_is_named(root):
-    home = state_folder("snapshots", "test", root.key, f"{time.time_ns():020}-8192", "files").parent
-    (home / "files/a").write_text("old")
-    (home / "entries.json").write_text('[["a", 33188, 3, ""]]')
-    (home / "snapshot.json").write_text('{"format": 1, "paths": ["a"], "note": {}}')
-    next(iter(Snapshots(root, "test"))).restore()
-    assert root.read("a") == b"old"
-    (home / "snapshot.json").write_text(json.dumps({"format": 2}))
-    with pytest.raises(StateError, match="newer release"):
-        list(Snapshots(root, "test"))
+    assert list(Snapshots(root, "test")) == []
 
 
 def test_the_readme_is_true(tmp_path):

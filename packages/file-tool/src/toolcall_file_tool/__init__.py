@@ -1,5 +1,7 @@
 """File tools that keep an AI agent inside one project."""
 
+from toolcall_safe_path.history import UndoPolicy
+
 from ._factories import (
     directory_delete,
     file_delete,
@@ -11,7 +13,7 @@ from ._factories import (
     file_undo,
     file_write,
 )
-from ._settings import FileSettings, UndoPolicy
+from ._settings import FileSettings
 
 __all__ = [
     "FileSettings",

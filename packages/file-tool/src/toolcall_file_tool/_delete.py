@@ -1,11 +1,15 @@
-"""file_delete and directory_delete"""
+"""The tools file_delete and directory_delete."""
 
 import functools
+import posixpath
+import stat
+from collections.abc import Iterator
 from typing import Annotated
 
 import attrs
 from annotated_types import MaxLen
 
+from toolcall_safe_path import Root, SecretPathError
 from toolcall_spi import Context, Project, Tool, tool
 
 from ._history import PERMANENT, History, change
@@ -16,22 +20,26 @@ from ._settings import FileSettings
 
 @attrs.define
 class DeleteArguments:
-    paths: Annotated[list[str], MaxLen(1000), "Relative to the project root; no globs."]
+    paths: Annotated[list[str], MaxLen(1000), "No globs."]
     permanent: Annotated[bool, PERMANENT] = False
 
 
 def create_for_files(settings: FileSettings, project: Project) -> Tool:
     scope = Scope("file_delete", settings, project)
-    root = scope.root
 
-    def delete(path: str, history: History) -> Result:
+    def delete(given: str, history: History) -> Result:
+        root = scope.root
+        path = root.relative(given, follow=False)
         try:
             root.delete(path, dry_run=True)
         except IsADirectoryError:
             advice = scope.mention("directory_delete", "Use directory_delete.")
             raise RefusalError("not_a_file", f"It is a directory.{advice}") from None
-        path = root.relative(path, follow=False)
-        with history.delete(path, folder=False) as fields:
+        except SecretPathError:
+            if not scope.workspace.history.is_agents_own(path):
+                raise
+            root = root.trusted  # The other rules were checked before the one for secrets.
+        with history.delete(path) as fields:
             root.delete(path)
         return fields
 
@@ -50,20 +58,19 @@ def create_for_files(settings: FileSettings, project: Project) -> Tool:
 
 def create_for_directories(settings: FileSettings, project: Project) -> Tool:
     scope = Scope("directory_delete", settings, project, "file_delete")
-    root = scope.root
 
-    def delete(path: str, history: History) -> Result:
+    def delete(given: str, history: History) -> Result:
+        path = scope.root.relative(given, follow=False)
         try:
-            root.delete_folder(path, dry_run=True)
+            root = _root_that_may_delete(scope, path)
         except NotADirectoryError:
             advice = scope.mention("file_delete", "For a file or a link, use file_delete.")
             raise RefusalError("not_a_directory", f"It is not a directory.{advice}") from None
         except PermissionError as error:
             message = f"{error.filename!r} is closed or read-only. Nothing was deleted."
             raise RefusalError("permission_denied", message) from None
-        path = root.relative(path, follow=False)
         scope.check_place(path)
-        with history.delete(path, folder=True) as fields:
+        with history.delete(path) as fields:
             root.delete_folder(path)
         return fields
 
@@ -73,9 +80,41 @@ def create_for_directories(settings: FileSettings, project: Project) -> Tool:
 
     return tool(
         directory_delete,
-        description="Delete directories with all that is in them. One that holds a secret or "
-        "protected file is left whole.",
+        description="Delete directories with all in them, unless that is secret or protected.",
         tags=("file", "delete"),
         idempotent=True,
         open_world=False,
     )
+
+
+def _root_that_may_delete(scope: Scope, folder: str) -> Root:
+    """Check all that a folder holds. Secret files may go only if the agent made each of them."""
+    root, workspace = scope.root, scope.workspace
+    try:
+        root.delete_folder(folder, dry_run=True)
+    except SecretPathError:
+        inside = [*_contents(root, folder)]
+        for path, mode in inside:
+            # The test keys of installed packages are nobody's secrets.
+            if stat.S_ISREG(mode) and workspace.index.role(path) == "dependency":
+                continue
+            try:
+                if not stat.S_ISDIR(mode):
+                    root.delete(path, dry_run=True)
+            except SecretPathError:
+                if not workspace.history.is_agents_own(path):
+                    raise
+        root.check_new(inside)
+        root.trusted.delete_folder(folder, dry_run=True)
+        return root.trusted
+    return root
+
+
+def _contents(root: Root, top: str) -> Iterator[tuple[str, int]]:
+    """Yield the path and mode of a folder and of all its folders, files and links."""
+    for folder in root.walk(top):
+        yield folder.path, stat.S_IFDIR
+        for file in folder.files:
+            mode = file.stat(follow_symlinks=False).st_mode
+            if stat.S_ISREG(mode) or stat.S_ISLNK(mode):
+                yield posixpath.join(folder.path, file.name), mode

@@ -3,9 +3,10 @@
 import importlib
 
 from toolcall_safe_path import PathPolicy
+from toolcall_safe_path.history import UndoPolicy
 from toolcall_spi import Factory, Project, Tool
 
-from ._settings import FileSettings, UndoPolicy
+from ._settings import FileSettings
 
 
 def _factory(name: str, module: str, function: str = "create") -> Factory[FileSettings]:

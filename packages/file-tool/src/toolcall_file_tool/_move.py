@@ -1,5 +1,6 @@
-"""file_move"""
+"""The tool file_move."""
 
+import functools
 from typing import Annotated
 
 import attrs
@@ -43,7 +44,8 @@ def create(settings: FileSettings, project: Project) -> Tool:
         return {"destination": printable(destination)}
 
     def file_move(args: MoveArguments, context: Context) -> Result:
-        return change(scope, [(args.source, lambda history: move(args, history))], context)[0]
+        jobs = [(args.source, functools.partial(move, args))]
+        return change(scope, jobs, context, also_touches=[args.destination])[0]
 
     return tool(
         file_move,

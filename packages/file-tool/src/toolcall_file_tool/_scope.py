@@ -16,6 +16,7 @@ Rule = Callable[[str], None]
 
 class Scope:
     def __init__(self, name: str, settings: FileSettings, project: Project, *shared: str) -> None:
+        self.name = name
         self.settings = settings
         self.project = project
         self.tools = {name: settings}

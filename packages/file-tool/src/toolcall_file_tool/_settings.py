@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 import attrs
-from annotated_types import Ge, Gt
+from annotated_types import Ge
 
 from toolcall_safe_path import fold
 
@@ -45,13 +45,3 @@ class FileSettings:
     def __attrs_post_init__(self) -> None:
         if self.default_encoding == "base64" and not self.allow_binary:
             raise ValueError('default_encoding cannot be "base64" while allow_binary is false.')
-
-
-@attrs.frozen
-class UndoPolicy:
-    """The `project` settings for the earlier versions that file_undo brings back."""
-
-    undo: Annotated[bool, "Whether earlier versions are kept."] = True
-    undo_max_bytes: Annotated[int, Ge(8192), "The most that is kept for one change."] = 64 << 20
-    undo_max_total_bytes: Annotated[int, Ge(8192), "The most for one project."] = 512 << 20
-    undo_max_age_days: Annotated[float, Gt(0), "How long a version is kept."] = 14

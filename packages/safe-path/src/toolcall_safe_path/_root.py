@@ -7,7 +7,7 @@ import functools
 import itertools
 import os
 import stat
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator
 from pathlib import Path
 from typing import BinaryIO, Literal
 
@@ -17,7 +17,7 @@ from ._access.resolve import MAX_DEPTH, Folder, Location, Resolver, os_error, wa
 from ._access.system import LIST, READ, linkless_opener
 from ._errors import InvalidPathError, TooLargeError
 from ._git import repository
-from ._lock import lock_of
+from ._lock import ChangeLock
 from ._names import StrPath, join
 from ._policy import PathPolicy
 from ._state import key_of, state_locations
@@ -254,13 +254,34 @@ class Root:
         self, timeout: float = 30, cancelled: Callable[[], bool] | None = None
     ) -> contextlib.AbstractContextManager[None]:
         """Hold the root's change lock. Each change takes it, and a thread may take it again."""
-        return lock_of(self.path).hold(timeout, cancelled, self._clear_temporary)
+        return self._lock.hold(timeout, cancelled)
 
     @contextlib.contextmanager
-    def batch(self, cancelled: Callable[[], bool] | None = None) -> Iterator[None]:
-        """Hold the lock for many changes, and work out the rules once for them all."""
-        with self.lock(cancelled=cancelled), self._protected_paths.batch():
+    def batch(
+        self, cancelled: Callable[[], bool] | None = None, touching: Collection[str] = ()
+    ) -> Iterator[None]:
+        """Hold the lock for many changes, and work out the rules once for them all.
+
+        It also waits while someone else has reserved one of the resolved paths in `touching`.
+        """
+        with self._lock.hold(30, cancelled, touching), self._protected_paths.batch():
             yield
+
+    def reserve(
+        self,
+        paths: Collection[str],
+        timeout: float = 30,
+        cancelled: Callable[[], bool] | None = None,
+    ) -> contextlib.AbstractContextManager[None]:
+        """Have resolved paths, and all beneath them, to this thread during slow work.
+
+        Only other reservations of them wait, and each `batch` that is `touching` them.
+        """
+        return self._lock.reserve(paths, timeout, cancelled)
+
+    @property
+    def _lock(self) -> ChangeLock:
+        return ChangeLock(self.path, self._clear_temporary)
 
     def _clear_temporary(self, path: str) -> None:
         with contextlib.suppress(OSError), self._locate(path, follow=False) as at:
@@ -294,7 +315,7 @@ class Root:
                 source = stack.enter_context(open(at.open(READ), "rb"))
                 chunks = itertools.chain(chunks_of(source), chunks)
             stack.enter_context(self._parents_made(at))
-            note = lock_of(self.path).note_temporary
+            note = self._lock.note_temporary
             writing.put(at, chunks, old, permissions, note)
             self.index.notice(at.path)
 

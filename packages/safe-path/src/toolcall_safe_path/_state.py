@@ -1,10 +1,12 @@
 """The user's private folder for what outlives a process."""
 
+import contextlib
 import os
 import stat
+from collections.abc import Iterator
 from pathlib import Path
 
-from ._errors import StateError
+from ._errors import PathError, StateError
 
 
 def state_locations() -> tuple[str, str]:
@@ -55,6 +57,17 @@ def state_error(error: OSError) -> StateError:
         f"The user's state folder cannot be used: {error.strerror}. "
         "The operator can choose another with XDG_STATE_HOME."
     )
+
+
+@contextlib.contextmanager
+def state_errors() -> Iterator[None]:
+    """Turn the system's errors about files in the state folder into ones that name no path."""
+    try:
+        yield
+    except PathError:
+        raise
+    except OSError as error:
+        raise state_error(error) from error
 
 
 def key_of(root: Path) -> str:

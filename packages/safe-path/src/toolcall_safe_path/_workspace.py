@@ -10,6 +10,7 @@ from ._names import StrPath
 from ._policy import PathPolicy
 from ._report import Report
 from ._root import Root
+from .history import History, UndoPolicy
 from .masking import SecretKeeper
 from .protection import ProjectGuard
 
@@ -34,17 +35,19 @@ class Workspace:
         index: What its tree holds, and what changed.
         secrets: Its secret values.
         guard: Keeps programs from leaving anything for the host to run.
+        history: What calls have changed, and the way back.
     """
 
-    def __init__(self, root: Root | StrPath) -> None:
+    def __init__(self, root: Root | StrPath, undo: UndoPolicy | None = None) -> None:
         self.root = root if isinstance(root, Root) else Root(root)
         self.index = self.root.index
         self.secrets = SecretKeeper(self.root)
         self.guard = ProjectGuard(self.root)
+        self.history = History(self.root, undo or UndoPolicy())
 
     @classmethod
     def shared(cls, project: Sharing, folder: StrPath, setting: str = "The root") -> Self:
-        """Return a toolbox's one workspace for a folder, under its `PathPolicy`.
+        """Return a toolbox's one workspace for a folder, under its `PathPolicy` and `UndoPolicy`.
 
         Raises:
             InvalidPathError: There is no such folder. The message names it as `setting`.
@@ -52,7 +55,8 @@ class Workspace:
         if not os.path.isdir(folder):
             raise InvalidPathError(f'{setting} "{os.fspath(folder)}" is not a directory.')
         key = ("workspace", os.path.realpath(folder))
-        return project.shared(key, lambda: cls(Root(folder, project[PathPolicy])))
+        paths, undo = project[PathPolicy], project[UndoPolicy]
+        return project.shared(key, lambda: cls(Root(folder, paths), undo))
 
     @contextlib.contextmanager
     def changing(
@@ -65,11 +69,19 @@ class Workspace:
     ) -> Iterator[Report]:
         """Bracket all that one call does. The report is complete after the block, come what may."""
         report = Report(tool, summary, cancelled, progress)
-        with self.guard.around(report):
+        # The history looks last, so that it sees the tree as the guard has left it.
+        with self.history.around(report), self.guard.around(report):
             yield report
 
+    def background(self, summary: str) -> contextlib.ExitStack:
+        """Say that a job or a container can write between calls, until the result is closed."""
+        lease = contextlib.ExitStack()
+        lease.callback(self.history.background(summary).close)
+        return lease
+
     def close(self) -> None:
-        """Stop watching the folder."""
+        """Record what jobs changed last, and stop watching the folder."""
+        self.history.close()
         self.index.close()
 
     def __enter__(self) -> Self:

@@ -1,5 +1,29 @@
-"""Earlier versions of the project's files."""
+"""What was done to a project's files, kept so that it can be shown and taken back."""
 
-from ._snapshots import Snapshot, Snapshots
+from ._history import BackgroundWork, History
+from ._plan import UndoRules
+from ._recording import NotKeptError, Recording
+from ._records import Change, Doubt, Loss, Step, Version
+from ._selection import UndoError
+from ._settings import UndoPolicy
+from ._snapshot import Snapshot
+from ._snapshots import Snapshots
+from ._undo import Undone
 
-__all__ = ["Snapshot", "Snapshots"]
+__all__ = [
+    "BackgroundWork",
+    "Change",
+    "Doubt",
+    "History",
+    "Loss",
+    "NotKeptError",
+    "Recording",
+    "Snapshot",
+    "Snapshots",
+    "Step",
+    "UndoError",
+    "UndoPolicy",
+    "UndoRules",
+    "Undone",
+    "Version",
+]

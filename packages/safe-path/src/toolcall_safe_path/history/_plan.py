@@ -1,0 +1,246 @@
+"""Work out and check all that an undo will do, before it writes anything."""
+
+import errno
+import itertools
+import os
+import stat
+from collections.abc import Sequence
+
+import attrs
+
+from .._errors import ProtectedPathError
+from .._names import join, split
+from .._root import Root
+from ._contents import Contents
+from ._disk import Reader, can_be_kept, unkept
+from ._records import Change, Loss, Step, Version, identical, name_some, parents_of, same_content
+from ._selection import UndoError
+
+
+@attrs.frozen
+class UndoRules:
+    """The views of a root whose rules an undo obeys when it writes, deletes or moves a path."""
+
+    writing: Root
+    deleting: Root
+    moving: Root
+
+
+class UndoPlan:
+    """The steps that lead from the project as it is to the project as it was.
+
+    What they would destroy is stored on the way, so build it inside a transaction.
+
+    Attributes:
+        steps: For each path to change, the step from what it holds now to what it held.
+        move: The step that moves something back, with the root that may do so.
+        settled: The paths that will be as they were, whether that takes a step or not.
+        conflicts: The paths that have changed since.
+        lost: The paths whose earlier version was not kept.
+        protected: The paths that no undo may touch.
+        occupied: New folders that stay, because they hold other things by now.
+        unsaved: Files that stay, because what they hold now cannot be kept.
+        stored: The digests of all that was stored.
+    """
+
+    def __init__(
+        self, reader: Reader, contents: Contents, rules: UndoRules, max_bytes: int
+    ) -> None:
+        self._reader = reader
+        self._contents = contents
+        self._rules = rules
+        self._max_bytes = max_bytes
+        self.steps: dict[str, Step] = {}
+        self.move: tuple[Step, Root] | None = None
+        self.settled: set[str] = set()
+        self.conflicts: list[str] = []
+        self.lost: list[tuple[str, Loss]] = []
+        self.protected: list[str] = []
+        self.occupied: list[str] = []
+        self.unsaved: list[str] = []
+        self.stored: list[bytes] = []
+
+    def build(self, change: Change, steps: Sequence[Step], *, revives: bool) -> None:
+        """Plan to take back steps of a change, given oldest first.
+
+        With `revives`, a file that has been deleted since comes back. Otherwise it is a conflict.
+        """
+        by_path: dict[str, list[Step]] = {}
+        for step in steps:
+            if step.destination:
+                self._add_move(step, step.destination)
+            else:
+                by_path.setdefault(step.path, []).append(step)
+        for path in sorted(by_path, key=split):
+            self._add(by_path[path], revives)
+        self._check_rules(skips_protected=change.by_program)
+        self._keep_occupied_folders()
+        self._add_parents()
+        self._check_permissions()
+
+    def _add(self, steps: list[Step], revives: bool) -> None:
+        path, wanted, left = steps[0].path, steps[0].before, steps[-1].after
+        if wanted and wanted.loss is Loss.PARTIAL:
+            self.lost.append((path, wanted.loss))
+        elif wanted and not self._can_restore(wanted, left):
+            self.lost.append((path, wanted.loss or Loss.EVICTED))
+            if not (wanted.is_folder and left):
+                return
+            wanted = None
+        status = self._reader.status(path)
+        now = self._present(path, status, wanted, left)
+        if now and wanted and _same_type(now, wanted):
+            # Permissions that the change did not touch stay as they are now.
+            if not _same_type(wanted, left) or (left and left.mode == wanted.mode):
+                wanted = wanted._replace(mode=now.mode)
+            elif left and now.mode not in (left.mode, wanted.mode):
+                self._refuse(steps[0])
+                return
+        if identical(now, wanted):
+            self.settled.add(path)
+            return
+
+        if status is None:
+            # An undo that was killed between removing one type and making another leaves nothing.
+            is_as_left = revives or not _same_type(wanted, left)
+        else:
+            is_unread = left is not None and left.digest == unkept(status, Loss.SIZE).digest
+            is_as_left = same_content(now, left) or (is_unread and _same_type(now, left))
+        # Between two steps of one change, another change may have had its turn.
+        is_unbroken = all(same_content(a.after, b.before) for a, b in itertools.pairwise(steps))
+        if not (is_as_left and is_unbroken):
+            self._refuse(steps[0])
+        elif now and now.loss and not same_content(now, wanted):
+            self.unsaved.append(path)
+        else:
+            self.steps[path] = Step(path, now, wanted, rebuildable=steps[0].rebuildable)
+            self.settled.add(path)
+
+    def _can_restore(self, wanted: Version, left: Version | None) -> bool:
+        if wanted.is_folder:
+            return not wanted.loss
+        return same_content(wanted, left) or self._contents.has(wanted.digest)
+
+    def _present(
+        self, path: str, status: os.stat_result | None, wanted: Version | None, left: Version | None
+    ) -> Version | None:
+        if status is None:
+            return None
+        if not can_be_kept(status.st_mode):
+            return unkept(status, Loss.UNREADABLE)
+        now = self._reader.keep(path, status, self._max_bytes)
+        self.stored.append(now.digest)
+        # To take back a change of permissions alone, the file need not be readable.
+        if left and now.loss and same_content(wanted, left) and _same_type(now, left):
+            return left._replace(mode=now.mode)
+        return now
+
+    def _refuse(self, step: Step) -> None:
+        # A log that has grown since must not stand in the way of all the rest.
+        if step.rebuildable and not step.is_folder:
+            self.occupied.append(step.path)
+        else:
+            self.conflicts.append(step.path)
+
+    def _add_move(self, step: Step, destination: str) -> None:
+        source, status = step.path, self._reader.status(destination)
+        if status is None:
+            if self._reader.status(source) is None:
+                raise UndoError("conflict", f"It was moved to {destination!r}, and is gone there.")
+            self.settled.add(source)
+            return
+        root, version = self._rules.moving, Version(status.st_mode)
+        if step.before and step.before.digest and stat.S_ISREG(status.st_mode):
+            version = self._reader.keep(destination, status, self._max_bytes)
+            if same_content(version, step.before):
+                # It has a secret's name, but holds only what it held under an ordinary one.
+                root.check_new([(source, status.st_mode)])
+                root.check_new([(destination, status.st_mode)])
+                root = root.trusted
+        try:
+            root.move(destination, source, parents=True, dry_run=True)
+        except FileExistsError:
+            raise UndoError("conflict", changed_since([source])) from None
+        self.move = Step(destination, version, None, source), root
+        self.settled.add(source)
+
+    def _check_rules(self, *, skips_protected: bool) -> None:
+        for path, step in sorted(self.steps.items()):
+            root = self._rules.writing if step.after else self._rules.deleting
+            version = step.after or step.before
+            assert version
+            try:
+                root.check_new([(path, version.mode)])
+            except ProtectedPathError:
+                # A program cannot write there, so this was the person's work during its call.
+                if not skips_protected:
+                    raise
+                self.protected.append(path)
+                self._drop(path)
+        # Some names are harmless one by one, but together make a bare repository.
+        arrivals = [(path, s.after.mode) for path, s in sorted(self.steps.items()) if s.after]
+        self._rules.writing.check_new(arrivals)
+
+    def _keep_occupied_folders(self) -> None:
+        moved = self.move[0].path if self.move else None
+        for path, step in sorted(self.steps.items(), reverse=True):
+            if not (step.before and step.before.is_folder) or _same_type(step.before, step.after):
+                continue
+            inside = (join(path, name) for name in self._reader.names_in(path))
+            if any(p != moved and (p not in self.steps or self.steps[p].after) for p in inside):
+                self._drop(path)
+                (self.conflicts if step.after else self.occupied).append(path)
+
+    def _add_parents(self) -> None:
+        """Plan the missing folders above all that comes back."""
+        arrivals = [path for path, step in self.steps.items() if step.after]
+        if self.move and self.move[0].destination:
+            arrivals.append(self.move[0].destination)
+        folders: dict[str, Version | None] = {".": Version(stat.S_IFDIR | 0o755)}
+        for path in sorted(arrivals):
+            for parent in reversed([*parents_of(path)]):
+                if parent not in folders:
+                    folders[parent] = self._folder_at(parent, folders[split(parent)[0]])
+            if folders[split(path)[0]] is None:
+                if path not in self.steps:
+                    raise UndoError("conflict", changed_since([split(path)[0]]))
+                self._drop(path)
+                self.conflicts.append(path)
+
+    def _folder_at(self, path: str, above: Version | None) -> Version | None:
+        """Return the folder that will be at a path, or None if something else is in the way."""
+        if above is None:
+            return None
+        if path in self.steps:
+            version = self.steps[path].after
+        else:
+            status = self._reader.status(path)
+            version = Version(status.st_mode if status else above.mode)
+            if status is None:
+                self.steps[path] = Step(path, None, version)
+        return version if version and version.is_folder else None
+
+    def _check_permissions(self) -> None:
+        for path, step in sorted(self.steps.items()):
+            folder = split(path)[0]
+            if folder in self.steps or same_content(step.before, step.after):
+                continue
+            if not self._reader.can_change(path):
+                raise OSError(errno.EACCES, os.strerror(errno.EACCES), folder)
+
+    def _drop(self, path: str) -> None:
+        del self.steps[path]
+        self.settled.discard(path)
+
+
+def changed_since(paths: Sequence[str]) -> str:
+    """Return the message that refuses an undo for these paths."""
+    verb = "has" if len(paths) == 1 else "have"
+    return (
+        f"{name_some(sorted(paths))} {verb} changed since, and undo would destroy that newer work. "
+        "Nothing was changed."
+    )
+
+
+def _same_type(one: Version | None, other: Version | None) -> bool:
+    return bool(one and other and stat.S_IFMT(one.mode) == stat.S_IFMT(other.mode))

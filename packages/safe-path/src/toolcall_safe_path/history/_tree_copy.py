@@ -1,0 +1,246 @@
+"""The stored copy of the project as it was last seen, and how the project differs from it."""
+
+import os
+import shutil
+import stat
+import time
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from .._errors import InvalidPathError, LockError
+from .._names import split
+from .._root import Root
+from ..tree import Entry, Mark
+from ..tree._entry import entry_of
+from ._coverage import Coverage
+from ._disk import Reader, can_be_kept, unkept
+from ._journal import Journal, version_from
+from ._records import Loss, Step, Version, identical, parents_of
+from ._settings import UndoPolicy
+
+_BATCH_PATHS = 2000
+_BATCH_BYTES = 16 << 20
+_LARGE_BYTES = 1 << 20
+_SPARE_DISK_BYTES = 256 << 20
+_PROGRESS_SECONDS = 0.5
+_UNSETTLED = "?"
+
+
+class _Row(NamedTuple):
+    version: Version
+    stamp: str
+    rebuildable: bool
+
+
+class TreeCopy:
+    """Follows the index, so that an update costs what changed. The caller holds the store's lock.
+
+    The copy lasts from one process to the next, which reads only files with another stamp.
+    """
+
+    def __init__(self, root: Root, journal: Journal, policy: UndoPolicy) -> None:
+        self._root = root
+        self._index = root.index
+        self._journal = journal
+        self._store = journal.store
+        self._policy = policy
+        self._coverage = Coverage(root)
+        self._mark: Mark | None = None
+        self._pending: set[str] = set()
+        self._writer = b""  # What the fact `tree_writer` was when this object last saw it.
+        self._bytes = 0
+
+    def update(
+        self,
+        record: Callable[[list[Step]], None] | None,
+        cancelled: Callable[[], bool] | None = None,
+        progress: Callable[[str], object] | None = None,
+    ) -> None:
+        """Bring the copy up to date, in batches that each stay if a later one fails.
+
+        Args:
+            record: Gets each batch's differences, inside its transaction. Without it the earlier
+                versions are let go.
+            cancelled: Asked between batches. If it says so, `LockError` is raised.
+            progress: Gets a line now and then if the update is slow.
+        """
+        self._find_pending()
+        total, done, reported = len(self._pending), 0, time.monotonic()
+        generated: set[str] = set()
+        for batch in self._batches():
+            if cancelled and cancelled():
+                raise LockError("Cancelled while the project's files were being kept for undo.")
+            if progress and done and time.monotonic() - reported > _PROGRESS_SECONDS:
+                progress(f"Keeping the project's files for undo: {done:,} of {total:,}")
+                reported = time.monotonic()
+            with self._store.transaction():
+                self._update_batch(batch, record, generated)
+            self._pending.difference_update(batch)
+            done += len(batch)
+        if total > _BATCH_PATHS:
+            self._store.shrink()
+
+    def _find_pending(self) -> None:
+        self._index.refresh()
+        if self._mark and self._writer == self._store.fact("tree_writer"):
+            self._pending.update(self._mark.take())
+            return
+        # This is the first look, or someone else has written rows that the mark knows nothing of.
+        self._mark = None
+        mark = self._index.mark()
+        stamps: dict[str, str] = {}
+        self._bytes = 0
+        for path, stamp, size, loss in self._store.run("SELECT path, stamp, size, loss FROM tree"):
+            stamps[os.fsdecode(path)] = "" if loss and size else stamp  # It may fit by now.
+            self._bytes += 0 if loss else size
+        self._pending = {
+            path
+            for path, entry in self._index.entries()
+            if self._coverage.follows(path, entry) and stamps.pop(path, None) != _stamp(entry)
+        }
+        self._pending.update(stamps)
+        self._mark, self._writer = mark, self._store.fact("tree_writer")
+
+    def _batches(self) -> Iterator[list[str]]:
+        """Yield the pending paths. Large files come last, since they are first to be left out."""
+        sizes = {}
+        for path in self._pending:
+            entry = self._index.get(path)
+            sizes[path] = entry.size if entry else 0
+        order = sorted(sizes, key=lambda path: (max(sizes[path], _LARGE_BYTES), split(path)))
+        batch: list[str] = []
+        size = 0
+        for path in order:
+            batch.append(path)
+            size += sizes[path]
+            if len(batch) >= _BATCH_PATHS or size >= _BATCH_BYTES:
+                yield batch
+                batch, size = [], 0
+        if batch:
+            yield batch
+
+    def _update_batch(
+        self, paths: list[str], record: Callable[[list[Step]], None] | None, generated: set[str]
+    ) -> None:
+        steps, replaced, wrote = [], [], False
+        with Reader(self._root, self._journal.contents) as reader:
+            for path in paths:
+                old, entry = self._row(path), self._index.get(path)
+                is_followed = self._coverage.follows(path, entry)
+                if old is None and not is_followed:
+                    continue
+                new = self._look(reader, path, old)
+                if old and old.version.is_folder and old.version.loss:
+                    generated.add(path)
+                if new == old and is_followed:
+                    continue
+                # A file that has only now dropped out of the index still counts this once.
+                self._write(path, old, new if is_followed else None)
+                wrote = True
+                replaced += [row.version.digest for row in (old, not is_followed and new) if row]
+                if record and _is_news(old, new):
+                    # If a folder stops being build output, the files in it are not new for that.
+                    was_hidden = old is None and not generated.isdisjoint(parents_of(path))
+                    if not (was_hidden and entry and entry.role == "own"):
+                        steps.append(_step(path, old, new))
+        if record and steps:
+            record(steps)
+        self._journal.contents.release(replaced)
+        if wrote:
+            # Should the transaction fail, this differs from the fact, and all is compared anew.
+            self._writer = os.urandom(8)
+            self._store.set_fact("tree_writer", self._writer)
+
+    def _look(self, reader: Reader, path: str, old: _Row | None) -> _Row | None:
+        """Return the row for what is on the disk now, with its content stored."""
+        try:
+            status = reader.status(path)
+            if status is None or not can_be_kept(status.st_mode):
+                return None
+            stamp = _stamp(entry_of(status, self._index.role(path)))
+            if stat.S_ISDIR(status.st_mode):
+                loss = self._coverage.loss_of(path)
+                return _Row(Version(status.st_mode, loss=loss), stamp, rebuildable=bool(loss))
+            if old and old.stamp == stamp and not old.version.loss:
+                return old
+            if _is_recent(status):
+                stamp += _UNSETTLED
+            return _Row(
+                self._keep(reader, path, status, old), stamp, self._coverage.is_by_product(path)
+            )
+        except FileNotFoundError:
+            return None
+        except (PermissionError, InvalidPathError):
+            return old  # It lies in a closed folder, or too deep to reach.
+
+    def _keep(self, reader: Reader, path: str, status: os.stat_result, old: _Row | None) -> Version:
+        size = status.st_size
+        if size <= self._policy.undo_max_bytes and not self._has_room(size, old):
+            return unkept(status, Loss.SPACE)
+        version = reader.keep(path, status, self._policy.undo_max_bytes)
+        if version.loss is Loss.UNREADABLE and old and _same_bytes(old.stamp, status):
+            return old.version._replace(mode=status.st_mode)
+        return version
+
+    def _has_room(self, size: int, old: _Row | None) -> bool:
+        if self._bytes - _stored_bytes(old) + size > self._policy.undo_max_tree_bytes:
+            return False
+        # The write-ahead log holds a second copy for a moment.
+        needed = 2 * size + _SPARE_DISK_BYTES
+        return size <= _LARGE_BYTES or shutil.disk_usage(self._store.folder).free > needed
+
+    def _row(self, path: str) -> _Row | None:
+        for *columns, stamp, rebuildable in self._store.run(
+            "SELECT mode, size, digest, loss, stamp, rebuildable FROM tree WHERE path = ?",
+            os.fsencode(path),
+        ):
+            version = version_from(*columns)
+            return version and _Row(version, stamp, bool(rebuildable))
+        return None
+
+    def _write(self, path: str, old: _Row | None, new: _Row | None) -> None:
+        name = os.fsencode(path)
+        if new:
+            values = (name, *new.version, new.stamp, new.rebuildable)
+            self._store.run("INSERT OR REPLACE INTO tree VALUES (?, ?, ?, ?, ?, ?, ?)", *values)
+        else:
+            self._store.run("DELETE FROM tree WHERE path = ?", name)
+        self._bytes += _stored_bytes(new) - _stored_bytes(old)
+
+
+def _stamp(entry: Entry) -> str:
+    """Return a text that differs whenever the path may hold something else."""
+    return f"{entry.size} {entry.mtime_ns} {entry.inode} {entry.ctime_ns} {entry.mode} {entry.role}"
+
+
+def _same_bytes(stamp: str, status: os.stat_result) -> bool:
+    return stamp.startswith(f"{status.st_size} {status.st_mtime_ns} {status.st_ino} ")
+
+
+def _is_recent(status: os.stat_result) -> bool:
+    """Tell whether the file could change again within the same tick of its clock."""
+    tick = 20_000_000 if status.st_ctime_ns % 1_000_000_000 else 2_000_000_000
+    return status.st_ctime_ns > time.time_ns() - tick
+
+
+def _stored_bytes(row: _Row | None) -> int:
+    return row.version.size if row and not row.version.loss else 0
+
+
+def _is_news(old: _Row | None, new: _Row | None) -> bool:
+    """Tell whether the difference between two rows is a step of a change."""
+    if old is None:
+        return new is not None and not (new.version.is_folder and new.version.loss)
+    if new is None:
+        return True
+    if old.version.is_folder and new.version.is_folder and old.version.loss:
+        return False
+    is_unread = old.version.loss or new.version.loss  # Then only the stamps can tell.
+    if is_unread and old.stamp.rstrip(_UNSETTLED) == new.stamp.rstrip(_UNSETTLED):
+        return False
+    return not identical(old.version, new.version)
+
+
+def _step(path: str, old: _Row | None, new: _Row | None) -> Step:
+    rebuildable = all(row.rebuildable for row in (old, new) if row)
+    return Step(path, old and old.version, new and new.version, rebuildable=rebuildable)
