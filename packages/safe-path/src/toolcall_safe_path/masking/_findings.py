@@ -8,7 +8,15 @@ from urllib.parse import unquote
 from ._hidden import Hidden, hidden_in_configuration, hidden_in_settings
 from ._keys import is_descriptive_key, is_secret_key, may_name_a_slot
 from ._syntax import parse
-from ._values import is_path, is_placeholder, is_random, is_unset, is_words, secret_parts
+from ._values import (
+    is_password,
+    is_path,
+    is_placeholder,
+    is_random,
+    is_unset,
+    is_words,
+    secret_parts,
+)
 
 _LONGEST_COMMON_WORD = 8
 _NAME = re.compile(r"[\w.-]{1,40}")
@@ -33,19 +41,23 @@ class Findings:
     Attributes:
         values: What is masked wherever it stands.
         pairs: Keys with a value that is masked only beside them.
+        unproven: Keys with a value that the masked view hides, though it may be no secret. It is
+            masked beside its key when a program prints it, as `cat .env` does.
         weak: Passwords that are also ordinary words. They are masked beside any password's key.
     """
 
     def __init__(self) -> None:
         self.values: set[str] = set()
         self.pairs: set[tuple[str, str]] = set()
+        self.unproven: set[tuple[str, str]] = set()
         self.weak: set[str] = set()
         self._names: set[str] = set()
         self._unless_named: set[str] = set()
 
     def size(self) -> int:
         """Return a number that grows with every new finding."""
-        return len(self.values) + len(self.pairs) + len(self._names) + len(self._unless_named)
+        found = (self.values, self.pairs, self.unproven, self._names, self._unless_named)
+        return sum(len(kind) for kind in found)
 
     def any(self) -> bool:
         """Tell whether there is anything to mask."""
@@ -121,11 +133,10 @@ class Findings:
         for value in _readings(text[hidden.start : hidden.end]):
             if hidden.secret:
                 self._add_secret(hidden.key, value)
-            elif is_random(value) or (not hidden.key and _is_lone_token(value)):
+            elif is_random(value) or (is_password if hidden.key else _is_lone_token)(value):
                 self.values.add(value)
             elif hidden.key.isupper() and value:
-                # What the masked view hides is also hidden when a program prints the file.
-                self.pairs.add((hidden.key, value))
+                self.unproven.add((hidden.key, value))
 
     def _add_secret(self, key: str, value: str) -> None:
         if is_unset(value) or is_path(value):

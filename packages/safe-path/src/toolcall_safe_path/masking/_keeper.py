@@ -3,7 +3,6 @@
 import bisect
 import functools
 import os
-import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Literal
 
@@ -27,8 +26,6 @@ Variables = Mapping[str, str] | Iterable[tuple[str, str]]
 # How a file is masked. Besides the public kinds, "configuration" is an ordinary file whose keys
 # are read, and "lifted" is one that the operator's allow_secret_paths covers.
 _Treatment = Kind | Literal["configuration", "lifted"]
-
-_MASK_IN_WORD = re.compile(rb"(?<!\w)\w*+(?>\xff++\w*+)++")
 
 
 class SecretKeeper:
@@ -152,31 +149,6 @@ class SecretKeeper:
                 "The file holds a secret, which cannot be masked in this form. Read it as text. "
                 "The operator can allow it with the project setting allow_secret_paths."
             )
-
-    def for_search(self, path: StrPath, data: bytes) -> tuple[bytes, bytes]:
-        """Return a UTF-8 file's masked bytes twice, at the same length: to show, and to search.
-
-        A search may skip the ordinary files whose real bytes have no match, unless
-        `search_needs_view`. So that a hit or its absence tells nothing about a secret, the second
-        text has the byte 0xFF, which no pattern matches, for each mask and the word that it is in.
-        """
-        treatment, text = self._treatment(path), data.decode("utf-8", "surrogateescape")
-        spans = self._spans(treatment, text)
-        if not spans:
-            return data, data
-        shown = masked(text, spans).encode("utf-8", "surrogateescape")
-        if treatment == "settings":
-            return shown, shown
-        blank = masked(text, spans, mask="\udcff" * len(MASK)).encode("utf-8", "surrogateescape")
-        return shown, _MASK_IN_WORD.sub(lambda word: b"\xff" * len(word[0]), blank)
-
-    @staticmethod
-    def search_needs_view(pattern: str, regex: bool) -> bool:
-        r"""Tell whether a pattern can match at a mask where the real text has no match.
-
-        RE2's `\B` and `\C` can. Every file must then go through `for_search`.
-        """
-        return regex and any(escape in "BC" for escape in re.findall(r"\\(.)", pattern))
 
     def checked_write(
         self, path: StrPath, old: bytes | None, data: bytes, mode: str

@@ -28,7 +28,7 @@ _DESCRIPTIVE = re.compile(
     "|hostname|server|address|addr|origin|scheme|protocol|encryption|cluster|namespace|project"
     "|registry|repository|directory|folder|root|socket|from|to|sender|adapter|backend|transport"
     "|strategy|profile|platform|target|option|flag|feature|module|plugin|pattern|linker|loglevel"
-    "|interval|delay|debug|dbname|service|topic|index|suffix|network|proxy|proxies|cafile|shell)s?"
+    "|attribute|claim|ip|dns|view|interval|delay|debug|dbname|service|topic|index|suffix|network|proxy|proxies|cafile|shell)s?"
 )
 # These keys name a slot in some store, unless the value is random: STORAGE_KEY=settings.
 _SLOT = re.compile(

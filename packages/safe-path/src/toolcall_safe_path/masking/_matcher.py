@@ -11,10 +11,11 @@ from . import _shapes
 from ._findings import Findings
 from ._shapes import Rule
 from ._spellings import spellings
-from ._values import MASK, Span
+from ._values import MASK, Span, is_words
 
 # The automaton copies its input at four bytes a character, so a long text goes in by blocks.
 _BLOCK = 1 << 20
+_PIECE = 256
 _PASSWORD_KEYS = ("password", "Password", "PASSWORD", "PASS", "passwd", "secret", "SECRET", "PWD")
 # What stands between a key and its value in settings, JSON, PHP's dumps and command lines.
 _SEPARATOR = re.compile(
@@ -28,57 +29,77 @@ _WORD_GOES_ON = re.compile(r"[\w(]|[.-]\w")
 
 
 class Matcher:
-    """Finds the findings, and with `shapes` also what is secret by its form. It never changes."""
+    """Finds the findings, and with `shapes` also what is secret by its form. It never changes.
+
+    Attributes:
+        values: Every spelling of what is masked wherever it stands, sorted.
+        longest: The length of the longest text that it looks for.
+    """
 
     def __init__(self, findings: Findings, *, shapes: bool) -> None:
         self.values = sorted({form for value in findings.everywhere() for form in spellings(value)})
-        self.pairs = frozenset(findings.pairs)
-        self._passwords = findings.weak | {value for _, value in findings.pairs}
-        rules: dict[str, list[Rule]] = collections.defaultdict(list)
-        for value in self.values:
-            rules[value].append(_itself)
-        beside: dict[str, set[str]] = collections.defaultdict(set)
-        for key, value in findings.pairs:
-            if key and key != value:  # Source code is full of `password=password`.
-                beside[key].add(value)
-        for key in _PASSWORD_KEYS if findings.weak else ():
-            beside[key] |= findings.weak
-        for key, values in beside.items():
-            rules[key].append(functools.partial(_beside_key, frozenset(values)))
-        for announcement, rule in _shapes.rules() if shapes else ():
-            rules[announcement].append(rule)
-        rules["://"].append(self._url_password)
-        self._shapes = shapes
-        self.longest = max(map(len, [*rules, *self._passwords]))
+        self._passwords = findings.weak | {v for _, v in findings.pairs if not is_words(v)}
+        weak_pairs = [(key, value) for key in _PASSWORD_KEYS for value in findings.weak]
+        for_all: list[tuple[str, Rule]] = [(piece, _itself) for piece in _pieces(self.values)]
+        for_all += _pair_rules([*findings.pairs, *weak_pairs])
+        for_all += [("://", self._known_url_password)]
+        for_output = _pair_rules(findings.unproven)
+        if shapes:
+            for_all += [*_shapes.rules(), ("://", _shapes.real_url_password)]
+            # In a file, `user:pw@host` is a sample. In a program's output it is a real login.
+            for_output += [("://", _shapes.url_password)]
+        # For each announcing text: its length, its rules for files, and its rules for output.
+        table: dict[str, tuple[int, list[Rule], list[Rule]]] = {}
+        for rules, in_files in ((for_all, True), (for_output, False)):
+            for word, rule in rules:
+                entry = table.setdefault(word, (len(word), [], []))
+                entry[1].extend([rule] * in_files)
+                entry[2].append(rule)
+        self.longest = max(map(len, [*table, *(value for _, value in findings.pairs)]))
         self._automaton = ahocorasick.Automaton()
-        for word, its_rules in rules.items():
-            self._automaton.add_word(word, (len(word), its_rules))
+        for word, entry in table.items():
+            self._automaton.add_word(word, entry)
         self._automaton.make_automaton()
 
-    def spans(self, text: str) -> Iterator[Span]:
+    def spans(self, text: str, *, is_output: bool = False) -> Iterator[Span]:
         """Yield where the secrets are, in no order. They may overlap."""
         for block in range(0, len(text), _BLOCK):
             offset = max(0, block - self.longest)
-            for last, (length, rules) in self._automaton.iter(text[offset : block + _BLOCK]):
+            hits = self._automaton.iter(text[offset : block + _BLOCK])
+            for last, (length, for_files, for_output) in hits:
                 end = offset + last + 1
                 if end > block:
-                    for rule in rules:
+                    for rule in for_output if is_output else for_files:
                         yield from rule(text, end - length, end)
 
-    def _url_password(self, text: str, start: int, end: int) -> Iterator[Span]:
-        span = _shapes.url_password(text, end)
-        if span:
-            password = text[span[0] : span[1]]
-            real = self._shapes and not _shapes.is_sample_password(password)
-            if real or password in self._passwords:
-                yield span
+    def _known_url_password(self, text: str, start: int, end: int) -> Iterator[Span]:
+        for first, last in _shapes.url_password(text, start, end) if self._passwords else ():
+            if text[first:last] in self._passwords:
+                yield first, last
+
+
+def _pieces(values: Iterable[str]) -> set[str]:
+    """Cut long values into pieces that overlap. The automaton is slow on long repetitive ones."""
+    pieces = set()
+    for value in values:
+        starts = range(0, len(value) - _PIECE, _PIECE - 1)
+        pieces.update([value[-_PIECE:], *(value[start : start + _PIECE] for start in starts)])
+    return pieces
+
+
+def _pair_rules(pairs: Iterable[tuple[str, str]]) -> list[tuple[str, Rule]]:
+    beside: dict[str, set[str]] = collections.defaultdict(set)
+    for key, value in pairs:
+        if key and key != value:  # Source code is full of `password=password`.
+            beside[key].add(value)
+    return [(key, functools.partial(_beside_key, values)) for key, values in beside.items()]
 
 
 def _itself(text: str, start: int, end: int) -> Iterator[Span]:
     yield start, end
 
 
-def _beside_key(values: frozenset[str], text: str, start: int, end: int) -> Iterator[Span]:
+def _beside_key(values: set[str], text: str, start: int, end: int) -> Iterator[Span]:
     separator = _SEPARATOR.match(text, end)
     if separator:
         first = separator.end()
@@ -102,14 +123,12 @@ def tidy(text: str, spans: Iterable[Span]) -> list[Span]:
     return [line.span() for span in joined for line in _LINE.finditer(text, *span)]
 
 
-def masked(
-    text: str, spans: Iterable[Span], start: int = 0, end: int | None = None, mask: str = MASK
-) -> str:
+def masked(text: str, spans: Iterable[Span], start: int = 0, end: int | None = None) -> str:
     """Return `text[start:end]` with a mask for each of the tidy spans that reach into it."""
     end = len(text) if end is None else end
     pieces = []
     for first, last in spans:
         if last > start and first < end:
-            pieces += [text[start:first], mask]
+            pieces += [text[start:first], MASK]
             start = last
     return "".join([*pieces, text[start:end]])

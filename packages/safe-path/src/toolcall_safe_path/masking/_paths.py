@@ -57,7 +57,11 @@ class SecretPaths:
         index.refresh(quick=True)
         version = self.selection.version
         if version != self._version:
-            entries = [(path, index.get(path)) for path in self.selection.paths()]
+            # A file with several secret names is known by the last, so the stricter ones go last.
+            paths = sorted(
+                self.selection.paths(), key=lambda path: not is_settings_name(fold(path))
+            )
+            entries = [(path, index.get(path)) for path in paths]
             self._links = [path for path, entry in entries if entry and entry.is_link]
             self._inodes = {entry.inode: path for path, entry in entries if entry and entry.is_file}
             self._version = version

@@ -2,18 +2,18 @@
 
 import bisect
 import functools
+import itertools
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator
 
 from ._findings import Findings
 from ._matcher import Matcher, masked, tidy
-from ._shapes import LONGEST_KEY, TOKEN_PREFIXES, url_password
+from ._shapes import LONGEST_KEY, TOKEN_PREFIXES
 from ._values import Span
 
 _UNFINISHED_URL = re.compile(r"""://[^\s/:"'<>]{0,256}+:(?!\d{1,5}\Z)([^\s/"<>@]{1,512})\Z""")
 _LAST_WORD = re.compile(r"(?<![\w.-])[\w.-]++\Z")
-_URL_WITH_LOGIN = re.compile(r"://(?=[^\s/@]{1,768}+@)")
 # A prompt such as "ready" must not lose its last letter because some secret starts with it.
 _SHORTEST_HELD_BACK = 3
 
@@ -99,10 +99,8 @@ class Redactor:
             yield url.start(1)
 
     def _spans(self, text: str) -> list[Span]:
-        spans = [span for matcher in self._matchers() for span in matcher.spans(text)]
-        # In a file, `user:pw@host` is a sample. In a program's output it is a real login.
-        passwords = (url_password(text, url.end()) for url in _URL_WITH_LOGIN.finditer(text))
-        return tidy(text, [*spans, *filter(None, passwords)])
+        found = (matcher.spans(text, is_output=True) for matcher in self._matchers())
+        return tidy(text, itertools.chain.from_iterable(found))
 
     def _without_paths(self, text: str) -> str:
         for path in self._paths:

@@ -73,12 +73,16 @@ _SAMPLE = re.compile(r"example|your|x{8}|0{12}|\.\.\.", re.IGNORECASE)
 _AFTER_ESCAPE = re.compile(r"(?:\\[nrt]|%[0-9A-F]{2}|\[[\d;]*m)\Z")
 _URL_PASSWORD = re.compile(r"""[^\s/:"'<>]{0,256}+:([^\s/"<>]{1,512})(?=@)""")
 _TEMPLATE = re.compile(r"""[$#]?\{.*\}|\$\(.*\)|\$[\w>-]+|%(?:\(\w+\))?[sv]|%\w+%|\[.*\]|'.*'""")
+_SAMPLE_PASSWORD = re.compile(r"(?i)(?:my|your)?_?(?:pass|pwd|key|secret)[a-z_]{0,8}[1-4]{0,4}")
 _KEY_HEADER = re.compile(r"-----BEGIN [A-Z0-9 ]{0,30}\Z")
 _KEY_BODY = re.compile(r"(?>[A-Za-z0-9+/]|\\/){40,}+={0,2}")
 _KEY_REST = re.compile(
     r"""(?:(?>\\{1,2}[rn]|[\s"'+,.#*]){1,80}+(=?(?>[A-Za-z0-9+/]|\\/){2,39}+={0,2}))
     (?=["',+. ]*+(?:\\|[\r\n]|-----|\Z))""",
     re.VERBOSE,
+)
+_KEY_REST_IN_LOG = re.compile(
+    r"\r?\n[^\n]{0,120}?[ ]([A-Za-z0-9+/]{2,39}+={0,2})(?=\r?\n[^\n]{0,120}?-----END)"
 )
 _KEY_HEADERS_LENGTH = 200
 _KEY_GAP = 120
@@ -148,24 +152,29 @@ def _private_key(text: str, start: int, end: int) -> Iterator[Span]:
         yield line.start() + after_escape, line.end()
         position, gap = line.end(), _KEY_GAP
     # The last line is shorter, and PGP adds a checksum.
-    for _ in range(2):
-        rest = _KEY_REST.match(text, position) if position > end else None
+    for _ in range(2 if position > end else 0):
+        rest = _KEY_REST.match(text, position) or _KEY_REST_IN_LOG.match(text, position)
         if not rest or rest.end() > stop:
             return
         yield rest.span(1)
         position = rest.end()
 
 
-def url_password(text: str, position: int) -> Span | None:
-    """Return the password of the URL whose `://` ends here, unless a template fills it in."""
-    match = _URL_PASSWORD.match(text, position)
-    if not match or _TEMPLATE.fullmatch(match[1]) or match[1].startswith(("${", "{")):
-        return None
-    return match.span(1)
+def url_password(text: str, start: int, end: int) -> Iterator[Span]:
+    """The rule for `://` that yields any password, unless a template fills it in."""
+    match = _URL_PASSWORD.match(text, end)
+    if match and not (_TEMPLATE.fullmatch(match[1]) or match[1].startswith(("${", "{"))):
+        yield match.span(1)
 
 
-def is_sample_password(password: str) -> bool:
-    """Whether a URL's password is of the kind that manuals and tests make up."""
-    if is_placeholder(password) or _SAMPLE.search(password) or "pass" in password.lower()[:4]:
-        return not is_random(password) and len(password) < 16
-    return (is_words(password) and len(password) < 12) or any(c in password for c in "\\[]()|")
+def real_url_password(text: str, start: int, end: int) -> Iterator[Span]:
+    """The rule for `://` that leaves out the passwords that manuals and tests make up."""
+    for first, last in url_password(text, start, end):
+        password = text[first:last]
+        is_sample = (
+            is_placeholder(password)
+            or _SAMPLE_PASSWORD.fullmatch(password)
+            or (is_words(password) and len(password) < 12)
+        )
+        if not is_sample:
+            yield first, last

@@ -35,16 +35,19 @@ def _escaped(value: str) -> Iterator[str]:
     yield value.replace("'", "'\"'\"'")  # Python's shlex
     yield re.sub(r'([\\"$`])', r"\\\1", value)  # bash's `export -p`
     yield re.sub(r"([\\'])", r"\\\1", value)  # PHP's var_export, and so Laravel's config cache
+    yield re.sub(r"""([\\'"])""", r"\\\1", value)  # PHP's addslashes
+    yield re.sub(r"([^\w/.:=@%+~#-])", r"\\\1", value)  # bash's `printf %q`
     yield value.replace("\\", "\\\\").replace("\n", "\\n")  # Node's inspect
     yield repr(value)[1:-1]
     yield repr(value.encode("utf-8", "replace"))[2:-1]
     for in_json in (json.dumps(value)[1:-1], json.dumps(value, ensure_ascii=False)[1:-1]):
-        yield in_json
-        yield in_json.replace("/", r"\/")  # PHP
+        for form in (in_json, in_json.replace("/", r"\/")):  # PHP escapes the slash.
+            yield form
+            yield json.dumps(form, ensure_ascii=False)[1:-1]  # JSON inside a JSON log line
+        yield json.dumps(in_json.replace("/", r"\/"))[1:-1].replace("/", r"\/")
         yield re.sub("[<>&]", lambda match: f"\\u{ord(match[0]):04x}", in_json)  # Go
-        yield json.dumps(in_json, ensure_ascii=False)[1:-1]  # JSON inside a JSON log line
-    # What Python, JavaScript's encodeURIComponent, its URL class and forms leave unescaped.
-    for safe in ("", "/", "!*'()", "!$%&'()*+,"):
+    # What Python, encodeURIComponent, JavaScript's URL class and encodeURI leave unescaped.
+    for safe in ("", "/", "!*'()", "!$%&'()*+,", "!#$&'()*+,/:;=?@"):
         yield quote(value, safe=safe, errors="replace")
     for safe in ("", "*"):
         in_form = quote_plus(value, safe=safe, errors="replace")

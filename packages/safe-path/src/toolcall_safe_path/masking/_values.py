@@ -44,7 +44,7 @@ _HARMLESS_UNDER_ANY_KEY = re.compile(
     re.IGNORECASE,
 )
 _NAME_OR_ADDRESS = re.compile(
-    r"[\w.+-]++@[\w-]++(?>\.[\w-]++)*+|(?:--[\w-]++=)?[@^]?[\w./\\*+()~'&-]*+(?::[\d.]++|:\*)?"
+    r"[\w.+-]++@[\w-]++(?>\.[\w-]++)*+|(?:--[\w-]++=)?[@^]?[\w./\\*+()~'&-]*+(?>:[\d.]++|:\*)*+"
     rf"|\[?[0-9a-f:]*+\]?(?::\d++)?|{_REFERENCE}"
 )
 _URL = re.compile(r"""(?<![\w+.:-])[A-Za-z][\w+.:-]{0,40}?://([^\s"'<>]*+)""")
@@ -101,6 +101,14 @@ def random_runs(text: str) -> Iterator[Span]:
 def is_random(value: str) -> bool:
     """Whether the whole value is one random run."""
     return next(random_runs(value), None) == (0, len(value))
+
+
+def is_password(value: str) -> bool:
+    """Whether the value looks like a password whatever its key is, as `Summer2024!` does."""
+    if len(value) < 8 or re.search(r"\s|://", value) or not re.search("[A-Za-z]", value):
+        return False
+    changes = len(_CHANGE_OF_CLASS.findall(value))
+    return changes >= (1 if re.search(r"[!#$%&*+<>?^~]", value) else max(4, len(value) // 4))
 
 
 def is_url(value: str) -> bool:
