@@ -41,6 +41,8 @@ BEGIN, END = (f"-----{word} RSA PRIVATE KEY-----" for word in ("BEGIN", "END"))
         (".codex/config.toml", '[mcp_servers.db]\nenv = { "DB_PASSWORD" = "@", PORT = "1" }\n'),
         (".yarnrc.yml", "nodeLinker: pnp\nnpmScopes:\n  acme:\n    npmAuthToken: @\n"),
         ("wp-config.php", "<?php\ndefine( 'DB_PASSWORD', '@' );\ndefine('DB_HOST', 'db');\n"),
+        ("composer.json", '{"require": {"a/jwt": "^4.10.1"}, "config": {"bearer": {"r": "@"}}}'),
+        ("composer.json", '{"config": {"http-basic": {"r": {"username": "u", "password": "@"}}}}'),
         ("prod.tfvars", 'db_password = "@"\n'),
         ("appsettings.json", '{"ConnectionStrings": {"Main": "Server=db;Password=@;"}}'),
         ("compose.yaml", "services:\n  r:\n    command: redis-server --requirepass @\n"),

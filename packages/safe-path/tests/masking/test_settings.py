@@ -141,6 +141,16 @@ def test_an_edit_through_the_view_keeps_the_hidden_values(secrets, old, new, was
     assert edit(secrets, ENV, old, new) == ENV.replace(was, now)
 
 
+def test_values_with_the_same_key_follow_their_sections(secrets):
+    live, test = "[live]\nuser = a\npassword = {}\n", "[test]\nuser = a\npassword = {}\n"
+    text, old = live.format("first-1") + test.format("second-2"), (live + test).format("M", "M")
+    swapped = edit(secrets, text, old, (test + live).format("M", "M"), ".pypirc")
+    assert swapped == test.format("second-2") + live.format("first-1")
+    assert edit(secrets, text, old, test.format("M"), ".pypirc") == test.format("second-2")
+    with pytest.raises(MaskError):
+        edit(secrets, text, old, (test + live).format("M", "M").replace("= a", "= b"), ".pypirc")
+
+
 def test_each_value_follows_its_key(secrets):
     text = "A_KEY=first-1\nB_KEY=second-2\nC_KEY=third-3\n"
     old = "A_KEY=M\nB_KEY=M\nC_KEY=M"

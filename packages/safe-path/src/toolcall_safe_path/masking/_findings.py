@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from urllib.parse import unquote
 
-from ._hidden import Hidden, hidden_in_configuration, hidden_in_settings
+from ._hidden import Hidden, hidden_in_composer_json, hidden_in_configuration, hidden_in_settings
 from ._keys import is_descriptive_key, is_secret_key, may_name_a_slot
 from ._syntax import parse
 from ._values import (
@@ -103,6 +103,11 @@ class Findings:
         """Take the values that have a secret's name in an ordinary file of configuration."""
         self._add_names_in(text)
         for hidden in hidden_in_configuration(text):
+            self._add_hidden(text, hidden)
+
+    def add_composer_json(self, text: str) -> None:
+        """Take the credentials in Composer's manifest."""
+        for hidden in hidden_in_composer_json(text):
             self._add_hidden(text, hidden)
 
     def add_secret_file(self, text: str) -> None:

@@ -23,6 +23,7 @@ _MENTIONS_A_SECRET = re.compile(r"pass|secret|token|key|login|credential|\bpw", 
 _LETTERS_AND_DIGITS = re.compile(
     r"(?<!\S)(?=[^\s\d]*+\d)(?=[^\sA-Za-z]*+[A-Za-z])[^\s/]{7,}+(?!\S)"
 )
+_COMPOSER_CREDENTIALS = re.compile(r'"(?:http-basic|bearer|\w++-oauth|(?:gitlab|forgejo)-token)"')
 _CODE = re.compile(r"[$@*&!{\[]|[\w.:\\]++[(\[]")
 
 
@@ -66,6 +67,14 @@ def hidden_in_configuration(text: str) -> Iterator[Hidden]:
         computed = item.kind == "bare" and _CODE.match(value)
         if _is_real(item.key, value) and not computed and item.key != "secrets":
             yield Hidden(item.key, item.start, item.end, True)
+
+
+def hidden_in_composer_json(text: str) -> Iterator[Hidden]:
+    """Yield the credentials under `config`. Elsewhere keys name packages, such as "acme/jwt"."""
+    for item in parse(text) if _COMPOSER_CREDENTIALS.search(text) else ():
+        in_table = _COMPOSER_CREDENTIALS.fullmatch(f'"{item.parent}"') and item.key != "username"
+        if (in_table or item.key == "password") and not is_unset(text[item.start : item.end]):
+            yield Hidden("password", item.start, item.end, True)
 
 
 def _is_real(key: str, value: str) -> bool:

@@ -10,9 +10,9 @@ from .._errors import raise_if_exhausted
 from .._names import StrPath, fold
 from . import _writes
 from ._findings import Findings
-from ._hidden import hidden_in_configuration, hidden_in_settings
+from ._hidden import hidden_in_composer_json, hidden_in_configuration, hidden_in_settings
 from ._matcher import masked, tidy
-from ._names import Kind, is_configuration_name
+from ._names import Kind, is_composer_json, is_configuration_name
 from ._patch import mask_patch
 from ._redactor import Redactor, Stream
 from ._sources import Sources, decode
@@ -23,9 +23,14 @@ if TYPE_CHECKING:
     from .._root import Root
 
 Variables = Mapping[str, str] | Iterable[tuple[str, str]]
-# How a file is masked. Besides the public kinds, "configuration" is an ordinary file whose keys
-# are read, and "lifted" is one that the operator's allow_secret_paths covers.
-_Treatment = Kind | Literal["configuration", "lifted"]
+# How a file is masked. Besides the public kinds, "configuration" and "composer" are ordinary files
+# whose keys are read, and "lifted" is one that the operator's allow_secret_paths covers.
+_Treatment = Kind | Literal["configuration", "composer", "lifted"]
+_FINDERS = {
+    "settings": hidden_in_settings,
+    "configuration": hidden_in_configuration,
+    "composer": hidden_in_composer_json,
+}
 
 
 class SecretKeeper:
@@ -108,7 +113,7 @@ class SecretKeeper:
     def kind(self, path: StrPath) -> Kind:
         """Tell whether a file is "ordinary", a "settings" file with a masked view, or "closed"."""
         treatment = self._treatment(path)
-        return "ordinary" if treatment in ("configuration", "lifted") else treatment
+        return treatment if treatment in ("settings", "closed") else "ordinary"
 
     def opened(self, root: "Root", path: StrPath) -> "Root":
         """Return the view of `root` to read or write this path with.
@@ -196,6 +201,8 @@ class SecretKeeper:
             return "closed" if "closed" in kinds else "settings"
         if self._paths.is_lifted(names[-1]):
             return "lifted"
+        if any(is_composer_json(fold(name)) for name in names):
+            return "composer"
         return "configuration" if any(is_configuration_name(fold(n)) for n in names) else "ordinary"
 
     def _names(self, path: str) -> list[str]:
@@ -248,9 +255,8 @@ def _by_layout(treatment: _Treatment, text: str) -> list[Span]:
     """Return what is hidden because of where it stands in the file, whatever is known."""
     if treatment == "closed":
         return [(0, len(text))]
-    if treatment in ("settings", "configuration"):
-        find = hidden_in_settings if treatment == "settings" else hidden_in_configuration
-        return [(hidden.start, hidden.end) for hidden in find(text)]
+    if treatment in _FINDERS:
+        return [(hidden.start, hidden.end) for hidden in _FINDERS[treatment](text)]
     return []
 
 

@@ -46,6 +46,7 @@ _CONFIGURATION_NAME = re.compile(
     r"""\.?(?:[\w-]+[._])?mcp(?:[_-]\w+)?\.json | claude_desktop_config\.json | opencode\.jsonc?
       | \.yarnrc(?:\.yml)? | \.?bunfig\.toml | pip\.conf | \.sentryclirc | \.terraformrc
       | (?:docker-)?compose(?:[.-].*)?\.ya?ml | .*\.tfvars(?:\.json)? | wp-config\.php
+      | composer\.json
       | appsettings(?:\..*)?\.json | local\.settings\.json | (?:database|parameters)\.yml
       | application(?:-.*)?\.(?:properties|ya?ml) | (?:gradle|local|sentry|key)\.properties""",
     re.VERBOSE | re.DOTALL,
@@ -88,6 +89,11 @@ def is_configuration_name(folded: str) -> bool:
     if _CONFIGURATION_NAME.fullmatch(name):
         return True
     return f"/{folded.rpartition('/')[0]}/{name}".endswith(_CONFIGURATION_PLACES)
+
+
+def is_composer_json(folded: str) -> bool:
+    """Tell whether a path names Composer's manifest, whose keys need a rule of their own."""
+    return _original_name(folded) == "composer.json"
 
 
 def has_secret_name(folded: str) -> bool:

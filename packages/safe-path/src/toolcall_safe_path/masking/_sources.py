@@ -16,7 +16,7 @@ from .._names import fold
 from ..tree import Entry, Selection
 from ._findings import Findings
 from ._matcher import Matcher
-from ._names import is_configuration_name
+from ._names import is_composer_json, is_configuration_name
 
 if TYPE_CHECKING:
     from .._root import Root
@@ -111,6 +111,8 @@ class Sources:
         folded, text = fold(path), decode(data).replace("\0", "")
         if is_large or ".tfstate" in folded:
             self._findings.add_data(text)
+        elif is_composer_json(folded):
+            self._findings.add_composer_json(text)
         elif is_configuration_name(folded) or "/.git/" in f"/{folded}":
             self._findings.add_configuration(text)
         else:

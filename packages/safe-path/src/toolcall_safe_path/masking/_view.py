@@ -2,14 +2,16 @@
 
 import bisect
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from .._errors import PathError
 from ._matcher import masked
 from ._values import MASK, Span
 
-_LABEL = re.compile(r"[\w.@/-]+")
+_WORD = re.compile(r"[\w.@/-]+")
+_CONTEXT = 400
+_DEEPEST_LABEL = 16
 
 
 class MaskError(PathError):
@@ -93,20 +95,19 @@ class MaskedText:
             return []
         # The file may also hold the mask as plain text. That has no value and needs none.
         values = {mask.position - start: mask for mask in inside}
-        before = self.text[max(0, start - 200) : start]
+        before = self.text[max(0, start - _CONTEXT) : start]
         old_masks = _labelled(before, self.text[start:end])
         new_masks = _labelled(before, new)
-        sources = _match([label for _, label in old_masks], [label for _, label in new_masks])
+        sources = _match(old_masks.values(), new_masks.values())
         if sources is None:
             raise MaskError(
                 f"{MASK} stands for a hidden value, and it is not clear which one is meant here. "
                 "To keep a value, have its mask in both old and new, after the same key. To set "
-                "one, write the real value. A hidden value cannot be copied."
+                "one, write the real value. A hidden value cannot be copied. Smaller edits help."
             )
-        pairs = zip(
-            new_masks, (values.get(old_masks[source][0]) for source in sources), strict=True
-        )
-        return [mask._replace(position=position) for (position, _), mask in pairs if mask]
+        in_order = [values.get(position) for position in old_masks]
+        pairs = zip(new_masks, (in_order[source] for source in sources), strict=True)
+        return [mask._replace(position=position) for position, mask in pairs if mask]
 
     def unmasked(self) -> str:
         """Return the text to save, with the real values.
@@ -132,26 +133,33 @@ def _shifted(masks: Iterable[_Mask], shift: int) -> list[_Mask]:
     return [mask._replace(position=mask.position + shift) for mask in masks]
 
 
-def _labelled(before: str, text: str) -> list[tuple[int, tuple[str, ...]]]:
-    """Return the position of each mask in `text`, with the words that lead up to it on its line."""
-    found = []
+def _labelled(before: str, text: str) -> dict[int, list[str]]:
+    """Map the position of each mask in `text` to the words that lead up to it."""
+    whole, found = before + text, {}
     for mask in re.finditer(re.escape(MASK), text):
-        lead = (before + text[max(0, mask.start() - 200) : mask.start()])[-200:]
-        lead = re.split(rf"[\r\n]|{re.escape(MASK)}", lead)[-1]
-        found.append((mask.start(), tuple(_LABEL.findall(lead))))
+        end = len(before) + mask.start()
+        found[mask.start()] = _WORD.findall(whole, max(0, end - _CONTEXT), end)
     return found
 
 
-def _match(old: list[tuple[str, ...]], new: list[tuple[str, ...]]) -> list[int] | None:
-    """Return for each new mask the index of the old one that it continues, if that is clear."""
-    if len(old) == len(new):
-        # The order holds, unless a key turns up in another place. This also allows a renaming.
-        known = set(old)
-        if all(now == was or now not in known for was, now in zip(old, new, strict=True)):
-            return list(range(len(new)))
-    places: dict[tuple[str, ...], list[int]] = {}
-    for index, label in enumerate(old):
-        places.setdefault(label, []).append(index)
-    if len(set(new)) == len(new) and all(len(places.get(label, ())) == 1 for label in new):
-        return [places[label][0] for label in new]
+def _match(old: Collection[list[str]], new: Collection[list[str]]) -> list[int] | None:
+    """Return for each new mask the index of the old one that it continues, if that is clear.
+
+    A mask is known by its key. Where keys repeat, as "password" does, it is known by as many of
+    the words before it as tell all the old masks apart.
+    """
+    for depth in range(1, _DEEPEST_LABEL + 1):
+        places = {tuple(words[-depth:]): index for index, words in enumerate(old)}
+        if len(places) == len(old):
+            break
+    else:
+        return [*range(len(new))] if len(new) == len(old) else None
+    found = [places.get(tuple(words[-depth:])) for words in new]
+    known = [index for index in found if index is not None]
+    if len(set(known)) == len(new):
+        return known
+    # Keys were renamed. That is clear if the others are in their places.
+    in_order = all(index in (None, place) for place, index in enumerate(found))
+    if len(new) == len(old) and in_order and (depth == 1 or len(known) == len(new) - 1):
+        return [*range(len(new))]
     return None
