@@ -26,7 +26,8 @@ def test_an_existing_protected_path_is_read_only(confined, project, name):
         confined,
         f"cat {name}; echo x > {name}; ln {name} h && echo x > h; mv {top} b; rm -rf {top}",
     )
-    assert (outcome.stdout, outcome.notes) == ("old", ())
+    assert outcome.stdout == "old"
+    assert not any("aside" in note for note in outcome.notes)
     assert (project / name).read_text() == "old"
 
 

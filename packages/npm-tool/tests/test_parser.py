@@ -13,7 +13,6 @@ from hypothesis import strategies as st
 from testing.plugin import fault_rounds, missing
 from toolcall_npm_tool import _vocabulary as vocabulary
 from toolcall_npm_tool._parser import _resolve, parse
-from toolcall_npm_tool._words import MAX_LENGTH
 from toolcall_spi import InvalidToolCallError, render
 
 ROUNDS = fault_rounds(5)
@@ -132,7 +131,7 @@ def test_all_problems_come_at_once():
         ("run \ud800", "surrogate"),
         ("", "empty"),
         (" npm ", "empty"),
-        pytest.param("a" * (MAX_LENGTH + 1), "longer", id="long"),
+        pytest.param("a" * (32_768 + 1), "longer", id="long"),
     ],
     ids=ascii,
 )

@@ -3,7 +3,7 @@
 from toolcall_safe_path.masking import MASK, Redactor, is_secret_key
 from toolcall_safe_path.protection import Guard
 
-from ._command import Command, Outcome, Output
+from ._command import Command, Ending, Outcome, Output
 from ._environment import find_program
 from ._errors import (
     CommandError,
@@ -16,11 +16,13 @@ from ._process import Process
 from ._sandbox.choice import SandboxStatus, check_sandboxes, diagnose
 from ._sandbox.policy import SandboxPolicy
 from ._text import shorten
+from ._worktree import repository_outside
 
 __all__ = [
     "MASK",
     "Command",
     "CommandError",
+    "Ending",
     "Executor",
     "Guard",
     "InvalidCommandError",
@@ -36,5 +38,6 @@ __all__ = [
     "diagnose",
     "find_program",
     "is_secret_key",
+    "repository_outside",
     "shorten",
 ]

@@ -7,7 +7,7 @@ enforces a limit, reads output, builds a sandbox or masks secrets is given only 
 import os
 import re
 from collections.abc import Callable, Mapping, Sequence
-from typing import Literal
+from typing import Literal, Protocol
 
 import attrs
 
@@ -18,6 +18,16 @@ Ending = Literal["exited", "timeout", "idle", "cancelled", "matched", "stopped"]
 
 # The surrogates from U+DC80 to U+DCFF stand for a file name's undecodable bytes, and can be sent.
 _UNSENDABLE = re.compile("[\0\ud800-\udc7f\udd00-\udfff]")
+
+
+class OutputStore(Protocol):
+    """A place for output that is too long to show. The `Outputs` of toolcall-spi is one."""
+
+    def keep(self, text: str, /) -> str | None:
+        """Store a masked text and return its name, or None if it cannot be kept."""
+
+    def advice(self, name: str, /) -> str:
+        """Word how the reader gets at a kept text."""
 
 
 @attrs.frozen(kw_only=True, slots=False)
@@ -44,8 +54,8 @@ class OutputOptions:
         max_output: Characters kept of each stream, from its start and its end.
         compact: Rewrites each stream's text after it is masked and before it is cut. A very long
             stream comes as two texts, its start and its end.
-        keep: Is given the masked text of a stream that has to be cut, and returns the name under
-            which it can be read. The cut then gives that name.
+        keep: Is given the masked text of a stream that has to be cut, and the cut then says where
+            it is. Of a very long stream it gets the start and the last 8 MiB.
         clean: Drop colour codes, control characters and the earlier frames of a redrawn line.
         raw_stdout: Return stdout as it came, unmasked, for code to parse. It is complete unless
             `Outcome.truncated`; `max_output` then counts bytes.
@@ -53,7 +63,7 @@ class OutputOptions:
 
     max_output: int = 30_000
     compact: Callable[[str], str] | None = None
-    keep: Callable[[str], str] | None = None
+    keep: OutputStore | None = None
     clean: bool = True
     raw_stdout: bool = False
 
@@ -86,9 +96,13 @@ class SandboxOptions:
             real home folder.
         read_only: The sandbox keeps the project read-only.
         network: False takes away the network that the policy gives.
+        background: It runs beside other calls, and the ports that it listens on are published.
+        programs: Names of programs on PATH that it may start. Where one is a link into a hidden
+            folder, that installation becomes readable.
         read_paths: More host paths that this run may read.
         writable: Paths that this run may write although they are protected or outside the root,
             such as a repository's data. Only for a run that executes nothing from the project.
+        frozen: Paths that stay read-only inside `writable` ones, such as a repository's hooks.
         hidden_paths: Host paths that stay closed even inside a folder that this run may read.
         lasting: Use the project's own home and temporary folders, which keep their content
             between runs, instead of empty ones. Project code writes there, so a run that holds
@@ -102,8 +116,11 @@ class SandboxOptions:
     confinement: Literal["required", "preferred", "never"] = "required"
     read_only: bool = False
     network: bool = True
+    background: bool = False
+    programs: Sequence[str] = ()
     read_paths: Sequence[StrPath] = ()
     writable: Sequence[StrPath] = ()
+    frozen: Sequence[StrPath] = ()
     hidden_paths: Sequence[StrPath] = ()
     lasting: bool = False
     lasting_paths: Sequence[StrPath] = ()
@@ -133,8 +150,8 @@ class Command(TimeOptions, OutputOptions, MaskingOptions, SandboxOptions):
     stdin: str | None = attrs.field(default="", kw_only=True, repr=False)
 
     def __attrs_post_init__(self) -> None:
-        paths = ("read_paths", "writable", "hidden_paths", "lasting_paths", "env_files")
-        for name in ("argv", "secrets", *paths):
+        paths = ("read_paths", "writable", "frozen", "hidden_paths", "lasting_paths", "env_files")
+        for name in ("argv", "programs", "secrets", *paths):
             if isinstance(getattr(self, name), str):
                 raise InvalidCommandError(f"{name} must be a list, not a string.")
         if not self.argv or not self.argv[0]:
@@ -152,7 +169,7 @@ class Command(TimeOptions, OutputOptions, MaskingOptions, SandboxOptions):
                 "A trusted run cannot use the lasting home folder, where project code writes."
             )
         names = (self.cwd, *self.home_files, *self.temp_links, *self.temp_links.values())
-        for text in (*self.argv, *self.env, *self.env.values(), *map(os.fspath, names)):
+        for text in (*self.argv, *self.env, *self.env.values(), *(os.fspath(n) for n in names)):
             if _UNSENDABLE.search(text):
                 raise InvalidCommandError(
                     "Arguments and variables cannot contain a NUL character or a lone surrogate."

@@ -2,45 +2,46 @@
 
 import contextlib
 import errno
-import functools
 import os
-import shutil
-import tempfile
-import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 
-from toolcall_safe_path import Root, StateError, Workspace, state_folder
+import attrs
+
+from toolcall_safe_path import Root, Workspace
 from toolcall_safe_path.masking import Redactor
 from toolcall_safe_path.protection import Guard
 
-from ._command import Command, Outcome, StrPath
-from ._environment import find_program, inside, scrubbed, within
+from ._command import Command, MaskingOptions, Outcome, StrPath
+from ._environment import find_program, scrubbed, within
 from ._errors import (
     CommandError,
     InvalidCommandError,
     ProgramNotFoundError,
     SandboxUnavailableError,
 )
+from ._explain import Surroundings
+from ._hard_links import HardLinks
+from ._planning import Planner
+from ._private import PrivateFolders
 from ._process import Process
 from ._sandbox import choice
-from ._sandbox.launch import Access, Launch, Spawn
+from ._sandbox.launch import Spawn
 from ._sandbox.policy import SandboxPolicy
 from ._supervised import Supervised
-from ._toolchain import find_toolchain, system_paths, system_secrets
 
 _DEFAULT_POLICY = SandboxPolicy()
 _BAD_PATH = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG, errno.EACCES)
 
 
 class Executor:
-    """Runs programs in a project. It holds nothing open, and is safe to share among threads.
+    """Runs programs in a project. It is safe to share among threads.
 
     Args:
         root: The project, with its secret and protected paths.
         policy: The operator's settings.
         cache: A name, such as "npm", for a folder that programs keep between runs.
-        mask_root: Show the project's path as `.` in output.
+        mask_root: Show the project's path as `.` in output, unless a command says otherwise.
     """
 
     def __init__(
@@ -54,9 +55,11 @@ class Executor:
         self.workspace = root if isinstance(root, Workspace) else Workspace(root)
         self.root = self.workspace.root
         self.policy = policy
+        self.folders = PrivateFolders(self.root)
         self._path = str(self.root.path)
-        self._cache_name = cache
-        self._masked_paths = (self.root.path, self.root.given) if mask_root else ()
+        self._mask_root = mask_root
+        self._planner = Planner(self._path, policy, self.folders, cache)
+        self._hard_links = HardLinks(self.root, lambda: self.folders.named(".records"))
 
     def run(
         self,
@@ -64,14 +67,20 @@ class Executor:
         *,
         cancelled: Callable[[], bool] | None = None,
         progress: Callable[[str], object] | None = None,
+        ask: Callable[[str], bool | None] | None = None,
     ) -> Outcome:
         """Start the command and wait for it. A failure or a timeout is an outcome, not an error."""
         if cancelled and cancelled():
             return Outcome("", "", exit_code=143, ending="cancelled")
-        return self.start(command).wait(cancelled=cancelled, progress=progress)
+        return self.start(command, ask=ask).wait(cancelled=cancelled, progress=progress)
 
-    def start(self, command: Command) -> Process:
-        """Start the command, or raise a `CommandError` that says why it cannot run."""
+    def start(
+        self, command: Command, *, ask: Callable[[str], bool | None] | None = None
+    ) -> Process:
+        """Start the command, or raise a `CommandError` that says why it cannot run.
+
+        `ask` puts a yes-or-no question to the person, such as whether a host may be reached.
+        """
         with _explained():
             cwd = self._folder(command.cwd)
             program = find_program(command.argv[0], self._path)
@@ -83,11 +92,13 @@ class Executor:
             sandbox, spawn = self._sandbox(command)
             watched = command.confinement != "never" and not (sandbox and command.read_only)
             guard = self.guard() if watched else None
-            launch = self._launch(command, program, cwd, guard, confined=sandbox is not None)
-            redactor = self.redactor(
-                env_files=command.env_files,
-                secrets=command.secrets,
-                variables={**command.env, **command.variables},
+            if sandbox and not command.read_only:
+                self._hard_links.separate()
+            protected = [str(path) for path in guard.paths] if guard else []
+            launch = self._planner.plan(command, program, cwd, protected, confined=bool(sandbox))
+            launch = attrs.evolve(launch, ask=ask)
+            redactor = self._redactor(
+                attrs.evolve(command, variables={**command.env, **command.variables})
             )
 
         def refreshed() -> Redactor:
@@ -96,8 +107,15 @@ class Executor:
                 self.workspace.secrets.refresh()
             return redactor
 
-        finish = guard.finish if guard else tuple
-        return Process(command, launch, spawn, sandbox=sandbox, redactor=refreshed, finish=finish)
+        return Process(
+            command,
+            launch,
+            spawn,
+            sandbox=sandbox,
+            redactor=refreshed,
+            finish=guard.finish if guard else tuple,
+            surroundings=Surroundings(self.root, cwd, launch.access) if launch.access else None,
+        )
 
     def environment(self) -> dict[str, str]:
         """Return the host's variables that programs get."""
@@ -111,13 +129,9 @@ class Executor:
         variables: Mapping[str, str] | None = None,
     ) -> Redactor:
         """Return what masks a run's output, for text that comes another way."""
-        with _explained():
-            return self.workspace.secrets.redactor(
-                secrets=secrets,
-                variables=[*self.environment().items(), *(variables or {}).items()],
-                env_files=env_files,
-                paths=self._masked_paths,
-            )
+        return self._redactor(
+            MaskingOptions(secrets=[*secrets], variables=variables or {}, env_files=[*env_files])
+        )
 
     def guard(self) -> Guard:
         """Start watching for new protected paths, around work that is not a confined run."""
@@ -127,26 +141,28 @@ class Executor:
     @property
     def cache(self) -> Path:
         """The cache folder. No other project shares it, since project code can write to it."""
-        if self._cache_name is None:
+        if self._planner.cache is None:
             raise ValueError("This executor was made without a cache.")
-        folder = self._caches / self.root.key / self._cache_name
         with _explained():
-            folder.mkdir(0o700, parents=True, exist_ok=True)
-        return folder
+            return self.folders.named(self._planner.cache)
 
-    @functools.cached_property
-    def _caches(self) -> Path:
-        # Never below the project, whose code could swap a folder on the way for a link.
-        base = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-        if os.path.isabs(base) and not inside(folder := f"{base}/toolcall", self._path):
-            with contextlib.suppress(OSError):
-                os.makedirs(folder, 0o700, exist_ok=True)
-                if os.stat(folder).st_uid == os.geteuid() and os.access(folder, os.W_OK):
-                    return Path(folder).resolve()
+    @property
+    def has_lasting_paths(self) -> bool:
+        """Whether `Command.lasting_paths` appear at their own paths, as in a Linux sandbox.
+
+        Elsewhere a program must be told to use `folders.in_place_of(path)`.
+        """
+        return self._planner.has_lasting_paths
+
+    def _redactor(self, options: MaskingOptions) -> Redactor:
+        mask_root = self._mask_root if options.mask_root is None else options.mask_root
         with _explained():
-            spare = tempfile.mkdtemp(prefix="toolcall-cache-")
-        weakref.finalize(self, shutil.rmtree, spare, ignore_errors=True)
-        return Path(spare).resolve()
+            return self.workspace.secrets.redactor(
+                secrets=options.secrets,
+                variables=[*self.environment().items(), *options.variables.items()],
+                env_files=options.env_files,
+                paths=(self.root.path, self.root.given) if mask_root else (),
+            )
 
     def _folder(self, cwd: StrPath) -> str:
         if not os.path.isdir(self._path):
@@ -169,7 +185,7 @@ class Executor:
             return None, Supervised
         home = os.path.realpath(os.path.expanduser("~"))
         if command.confinement == "required" and within(home, self._path):
-            opened = (self._absolute(path) for path in self.policy.write_paths)
+            opened = map(self._planner.absolute, self.policy.write_paths)
             if not any(within(home, os.path.realpath(path)) for path in opened):
                 raise SandboxUnavailableError(
                     "Project code is not run, because the project folder holds the whole home "
@@ -183,58 +199,6 @@ class Executor:
             if command.confinement == "required":
                 raise
             return None, Supervised
-
-    def _launch(
-        self, command: Command, program: str, cwd: str, guard: Guard | None, *, confined: bool
-    ) -> Launch:
-        argv, env = [program, *command.argv[1:]], self.environment()
-        real_home = command.confinement == "never" or (not confined and "HOME" in env)
-        if real_home and not command.home_files:
-            env = {"HOME": os.path.expanduser("~"), **env, **command.env}
-            return Launch(argv=argv, cwd=cwd, env=env)
-        for private in ("HOME", "TMPDIR"):
-            env.pop(private, None)
-        tools = find_toolchain(program, env, self._path)
-        env, links, cache = tools.env | env, dict(tools.home_links), []
-        if self._cache_name is not None:
-            cache = [str(self.cache)]
-            env["XDG_CACHE_HOME"] = links[".cache"] = cache[0]
-        access = None
-        if confined:
-            read = self._outside((*self.policy.read_paths, *command.read_paths))
-            hidden = map(os.path.realpath, self._outside(command.hidden_paths))
-            access = Access(
-                root=self._path,
-                root_writable=not command.read_only,
-                read=[*system_paths(), *tools.paths, *read],
-                write=[*self._outside(self.policy.write_paths), *cache],
-                protected=[str(path) for path in guard.paths] if guard else [],
-                hidden=[path for path in (*self._private_paths(), *hidden) if path not in read],
-            )
-        return Launch(
-            argv=argv,
-            cwd=cwd,
-            env={**env, **command.env},
-            home_files={**tools.home_files, **command.home_files},
-            home_links=links,
-            temp_links={name: os.fspath(path) for name, path in command.temp_links.items()},
-            access=access,
-        )
-
-    def _absolute(self, path: StrPath) -> str:
-        return os.path.normpath(os.path.join(self._path, os.path.expanduser(path)))
-
-    def _outside(self, paths: Iterable[StrPath]) -> list[str]:
-        """Drop what is missing, and what the project could point elsewhere with a link."""
-        absolute = map(self._absolute, paths)
-        return [path for path in absolute if os.path.exists(path) and not inside(path, self._path)]
-
-    def _private_paths(self) -> Iterator[str]:
-        """What stays closed even inside a readable folder: it holds other projects' files."""
-        yield from system_secrets()
-        yield str(self._caches)
-        with contextlib.suppress(StateError):
-            yield os.path.realpath(state_folder())
 
 
 @contextlib.contextmanager

@@ -15,7 +15,8 @@ from toolcall_safe_path.masking import Redactor
 from ._capture import Capture
 from ._command import Command, Ending, Outcome, Output
 from ._errors import CommandError
-from ._sandbox.launch import Launch, Spawn, Tree, pipe
+from ._explain import Surroundings
+from ._sandbox.launch import Launch, Port, Spawn, Tree, pipe
 from ._text import clean
 
 _GRACE = 2.0  # seconds between TERM and KILL
@@ -49,16 +50,16 @@ class Process:
         sandbox: str | None,
         redactor: Callable[[], Redactor],
         finish: Callable[[], Iterable[str]],
+        surroundings: Surroundings | None = None,
     ) -> None:
         self._command = command
         self._sandbox = sandbox
         self._current_redactor = redactor
         self._finish = finish
         self._finishing = threading.Lock()
-        self._captures = (
-            Capture(command.max_output, command.compact, raw=command.raw_stdout),
-            Capture(command.max_output, command.compact),
-        )
+        self._surroundings = surroundings
+        self._tree: Tree | None = None
+        self._captures = (Capture(command, raw=command.raw_stdout), Capture(command))
         self._lock = threading.Lock()  # for the captures and the fields below
         self._read_to = [0, 0]
         self._line_starts = [0, 0]
@@ -113,32 +114,34 @@ class Process:
 
     def wait_for(
         self,
-        text: str,
+        text: str | None,
         *,
         timeout: float | None = None,
         cancelled: Callable[[], bool] | None = None,
+        progress: Callable[[str], object] | None = None,
     ) -> bool:
         """Wait until output that `read` has not yet returned contains `text`, in any letter case.
 
         Return False if the program ends, time is up or the wait is cancelled. It is not stopped.
+        With no text, only those end the wait. The callables are as for `wait`.
         """
-        deadline = time.monotonic() + _seconds(timeout)
+        deadline, report = time.monotonic() + _seconds(timeout), self._reporter(progress)
         starts, sizes = list(self._line_starts), [0, 0]
         while True:
             finished = not self.running
             for index, capture in enumerate(self._captures):
-                if capture.size == sizes[index] and not finished:
+                if text is None or (capture.size == sizes[index] and not finished):
                     continue
                 # Masked text is searched, or this would be a way to guess a secret.
                 redactor = self._current_redactor()
                 with self._lock:
-                    head, _, tail = capture.masked(starts[index], redactor, finished=finished)
+                    head, _, tail = capture.compacted(starts[index], redactor, finished=finished)
                     starts[index], sizes[index] = capture.line_start(starts[index]), capture.size
-                compact = self._command.compact or str
-                if text.casefold() in f"{compact(head)}\n{compact(tail)}".casefold():
+                if text.casefold() in f"{head}\n{tail}".casefold():
                     return True
             if finished or time.monotonic() >= deadline or (cancelled and cancelled()):
                 return False
+            report()
             self._over.wait(_TICK / 2)
 
     def wait(
@@ -152,14 +155,13 @@ class Process:
         Both callables are called in this thread. `progress` gets the latest line, masked, at most
         four times a second. If either raises, the program is stopped first.
         """
-        due, sizes, starts = 0.0, [0, 0], [0, 0]
+        report = self._reporter(progress)
         try:
             while not self._over.wait(_TICK):
                 if cancelled and cancelled():
                     self._end("cancelled")
-                elif progress and time.monotonic() >= due and (line := self._latest(sizes, starts)):
-                    progress(line)
-                    due = time.monotonic() + _PROGRESS
+                else:
+                    report()
         except BaseException:
             self._end("cancelled")
             self._over.wait()
@@ -175,10 +177,42 @@ class Process:
         with self._finishing:
             return tuple(map(redactor.redact, self._finish()))
 
+    def explain(self, output: Output, *, failed: bool) -> list[str]:
+        """Return notes on what the sandbox has kept from the program, given what it printed.
+
+        `failed` says that it has not done what was wanted. An outcome already has these notes.
+        """
+        notes = self._tree.notes(failed=failed) if self._tree else []
+        if self._surroundings:
+            stdout = "" if self._command.raw_stdout else output.stdout
+            notes += self._surroundings.explain(f"{stdout}\n{output.stderr}", failed=failed)
+        return [*map(self._current_redactor().redact, notes)] if notes else []
+
+    def ports(self) -> list[Port]:
+        """Return the ports that a background program has published on the host's loopback."""
+        return self._tree.ports() if self._tree and self.running else []
+
+    def ask_to_stop(self) -> None:
+        """Begin to end the program and all that it started, without waiting for that."""
+        self._end("stopped")
+
     def stop(self) -> Outcome:
         """End the program and all that it started, if it still runs, and return the outcome."""
-        self._end("stopped")
+        self.ask_to_stop()
         return self.wait()
+
+    def _reporter(self, progress: Callable[[str], object] | None) -> Callable[[], None]:
+        """Return a function that gives `progress` the latest line, if one is new and due."""
+        due, sizes, starts = 0.0, [0, 0], [0, 0]
+
+        def report() -> None:
+            nonlocal due
+            line = self._latest(sizes, starts) if progress and time.monotonic() >= due else ""
+            if progress and line:
+                progress(line)
+                due = time.monotonic() + _PROGRESS
+
+        return report
 
     def _latest(self, sizes: list[int], starts: list[int]) -> str:
         """Return the last line of a stream that has grown, and note how far it has."""
@@ -187,10 +221,10 @@ class Process:
             if capture.size > sizes[index]:
                 redactor = self._current_redactor()
                 with self._lock:
-                    head, _, tail = capture.masked(starts[index], redactor, finished=False)
+                    line = capture.last_line(starts[index], redactor)
                     starts[index], sizes[index] = capture.line_start(starts[index]), capture.size
-                if text := (tail or head).rstrip():
-                    return text.rpartition("\n")[2].strip()[:200]
+                if line:
+                    return line[:200]
         return ""
 
     def _end(self, ending: Ending) -> None:
@@ -209,13 +243,15 @@ class Process:
                 notes = self._finish()
             redactor = self._current_redactor()
             out, err = (capture.text(0, redactor, finished=True) for capture in self._captures)
+            failed = self._ending != "stopped" and (code != 0 or self._ending != "exited")
+            explained = self.explain(Output(out[0], err[0]), failed=failed)
             self._result = Outcome(
                 stdout=out[0],
                 stderr=err[0],
                 exit_code=code,
                 ending=self._ending or "exited",
                 truncated=out[1],
-                notes=tuple(map(redactor.redact, notes)),
+                notes=(*map(redactor.redact, notes), *explained),
                 sandbox=self._sandbox,
             )
         except OSError as error:
@@ -237,9 +273,11 @@ class Process:
             stdin, feed = pipe(theirs, feeding)
             (out, stdout), (err, stderr) = pipe(stack, theirs), pipe(stack, theirs)
             os.set_blocking(feed, False)
-            # What fits is there from the start, for programs that read it without waiting.
-            unfed = _feed(feed, memoryview(self._command.stdin.encode(errors="replace")), feeding)
-            tree = spawn(launch, (stdin, stdout, stderr), stack)
+            unfed = memoryview((self._command.stdin or "").encode(errors="replace"))
+            if self._command.stdin is not None:
+                # What fits is there from the start, for programs that read it without waiting.
+                unfed = _feed(feed, unfed, feeding)
+            tree = self._tree = spawn(launch, (stdin, stdout, stderr), stack)
         pipes = dict(zip((out, err), self._captures, strict=True))
         with self._lock:
             self._wake = wake
@@ -254,7 +292,8 @@ class Process:
                 if fd in pipes:
                     more = bool(self._take(fd, pipes[fd]))
                 elif unfed and fd == feed:  # once closed, its number may be another's
-                    more = bool(unfed := _feed(feed, unfed, feeding))
+                    unfed = _feed(feed, unfed, feeding)
+                    more = bool(unfed)
                 elif fd != woken and tree.ended():
                     break
                 else:

@@ -25,8 +25,9 @@ class Supervised(Tree):
     ) -> None:
         folder = tempfile.TemporaryDirectory(prefix="toolcall-", ignore_cleanup_errors=True)
         scratch = os.path.realpath(stack.enter_context(folder))
-        env = launch.environment(f"{scratch}/home", scratch) | {"TOOLCALL_RUN": scratch}
-        if "HOME" not in launch.env:
+        home = launch.lasting_home or f"{scratch}/home"
+        env = launch.environment(home, launch.lasting_temp or scratch) | {"TOOLCALL_RUN": scratch}
+        if "HOME" not in launch.env and not launch.lasting_home:
             _make_home(Path(scratch, "home"), launch)
         for name, target in launch.temp_links.items():
             Path(scratch, name).symlink_to(target)

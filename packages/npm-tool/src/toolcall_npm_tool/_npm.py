@@ -1,50 +1,32 @@
 """One project's npm: from a parsed command to what the executor runs, and back."""
 
-import contextlib
 import os
 import shlex
-import stat
-from collections.abc import Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import attrs
 
-from toolcall_command_executor import (
-    Command,
-    CommandError,
-    Executor,
-    InvalidCommandError,
-    Outcome,
-    Output,
-    ProgramNotFoundError,
-    Redactor,
-    SandboxPolicy,
-    SandboxUnavailableError,
-    diagnose,
-    find_program,
+from toolcall_command_executor import Command, Outcome, Output, Redactor, diagnose, find_program
+from toolcall_command_executor.managers import (
+    Manager,
+    Prepared,
+    hook_notes,
+    manager_of,
+    npm_variables,
 )
 from toolcall_command_executor.managers import npm as npmrc
-from toolcall_safe_path import PathPolicy, Root
-from toolcall_spi import (
-    Context,
-    InvalidToolCallError,
-    Project,
-    ToolConfigurationError,
-    ToolExecutionError,
-)
+from toolcall_command_executor.tools import FolderError, Programs, SetupError
+from toolcall_spi import Context
 
-from . import _output
+from . import _other_managers, _output
 from ._parser import Invocation, parse
 from ._prefix import pinned_prefix, projects_around
 from ._settings import NpmSettings
 from ._vocabulary import INSTALLS
 
-# Variables, so that an npm which a script starts is quiet too.
-_QUIET = {"fund": "false", "update-notifier": "false", "progress": "false", "color": "false"}
-# Git's hooks and settings are read-only, so their installers are told not to try.
-_NO_HOOKS = {"HUSKY": "0", "SKIP_INSTALL_SIMPLE_GIT_HOOKS": "1"}
-# lefthook has no such switch, but an empty configuration leaves it nothing to install.
+# lefthook has no switch that skips its hooks, but an empty configuration leaves it nothing to install.
 _NO_LEFTHOOK = {"LEFTHOOK_CONFIG": "~/lefthook.yml"}
 # Whoever sets these chooses who can read a request, and so its credentials.
 _ROUTE = {"proxy": "null", "https-proxy": "null", "strict-ssl": "true"}
@@ -58,65 +40,69 @@ _EXTENSION_SKIPPED = (
 _PROJECT_FILES = ("package.json", "package-lock.json", "npm-shrinkwrap.json", ".npmrc")
 
 
-# The npm interface reports both as execution errors. The first base says who can act.
-class FolderError(InvalidToolCallError, ToolExecutionError):
-    """The model named a folder that cannot be used."""
-
-
-class SetupError(ToolConfigurationError, ToolExecutionError):
-    """The root, npm or a sandbox is missing."""
-
-
 @attrs.frozen
 class Plan:
-    """A command that is ready to run, and how to show it."""
+    """A command that is ready to run.
+
+    Attributes:
+        command: What the executor runs.
+        fields: The result's `command` and `workingDirectory`.
+        explain: Returns notes on its outcome.
+    """
 
     command: Command
-    shown: str
-    folder: str
-    credentials_held: bool
-    notes: tuple[str, ...]
+    fields: dict[str, str]
+    explain: Callable[[Outcome], list[str]]
 
 
 class Npm:
     """What `npm_tool` and `npm_job` share."""
 
-    def __init__(self, settings: NpmSettings, project: Project) -> None:
+    def __init__(self, settings: NpmSettings, programs: Programs) -> None:
         self.settings = settings
-        try:
-            self._root = Root(settings.base_path.expanduser(), project[PathPolicy])
-        except OSError as error:
-            raise SetupError(f'base_path "{settings.base_path}" is not a directory.') from error
-        self.executor = Executor(
-            self._root, project[SandboxPolicy], cache="npm", mask_root=settings.sanitize_base_path
-        )
+        self._programs = programs
+        self._root = programs.root
+        self._executor = programs.executor
 
     def parse(self, command: str) -> Invocation:
+        """Read the model's command, or raise `InvalidToolCallError`."""
         return parse(command, safe_mode=self.settings.safe_mode)
 
-    def plan(self, call: Invocation, cwd: str, timeout: float | None, context: Context) -> Plan:
-        """Check the folders and decide npm's configuration. Call it inside `tool_errors`."""
-        root, settings = self._root.path, self.settings
-        folder = self._folder(cwd)
+    def plan(self, call: Invocation, cwd: str, context: Context) -> Plan:
+        """Check the call and decide npm's configuration. Call it inside `Programs.call`."""
+        root, folder = self._root.path, self._programs.folder(cwd)
         projects = projects_around(root, folder)
         for path in call.folders:
             self._inside(os.path.join(projects[0] if projects else folder, path), f'"{path:.200}"')
+        if _other_managers.changes_dependencies(call):
+            self._require_own_project(call, folder)
+        program = find_program(self.settings.npm_path, root)
+        if program is None:
+            raise SetupError(
+                f"npm was not found as {self.settings.npm_path!r}. The operator can install it, or "
+                "set npm_path."
+            )
+        node = find_program(f"{os.path.dirname(program)}/node") or find_program("node", root)
+        user = npmrc.load(program, node)
+        self._programs.managers.check_flags(call.own_flags(), user)
+
         harmless = call.runs_no_code and not self._links_out(projects)
-        no_sandbox = harmless and not diagnose(self.executor.policy, root)[0]
-        command, credentials_held = self._configured(call, no_sandbox=no_sandbox)
-        command = attrs.evolve(
-            command,
+        no_sandbox = harmless and not diagnose(self._executor.policy, root)[0]
+        base = Command(
+            [program],
             cwd=folder.relative_to(root),
-            timeout=timeout,
+            max_output=self.settings.max_output_length,
+            mask_root=self.settings.sanitize_base_path,
             read_only=call.read_only,
             confinement="preferred" if harmless else "required",
         )
+        prepared = self._configured(base, call, user, no_sandbox=no_sandbox)
+        command = prepared.command
 
         def ask_npm() -> Path:
-            question = attrs.evolve(
-                command, argv=[*command.argv, "prefix"], raw_stdout=True, max_output=10_000
-            )
-            answer = self.executor.run(question, cancelled=context.cancelled)
+            argv = [*command.argv, "prefix"]
+            question = attrs.evolve(command, argv=argv, raw_stdout=True, max_output=10_000)
+            answer = self._executor.run(question, cancelled=context.cancelled)
             return Path(answer.stdout.rstrip("\n"))
 
         prefix = pinned_prefix(root, folder, ask_npm)
@@ -124,57 +110,75 @@ class Npm:
         # Whoever asks for a log level gets the log as it is.
         verbatim = call.flags.get("loglevel", "silent") not in ("silent", "error")
         command = attrs.evolve(command, argv=argv, compact=None if verbatim else _output.compact)
-        if not settings.sanitize_base_path:
-            shown, where = shlex.join([settings.npm_path, *call.words]), str(folder)
-        else:
-            redactor = Redactor(paths=(root, self._root.given))
-            shown, where = redactor.redact(shlex.join(["npm", *call.words])), str(command.cwd)
         skipped = npmrc.as_variables(_NO_EXTENSION).items() <= command.env.items() and any(
             any(project.glob(".npm-extension.[cm]js")) for project in projects
         )
-        notes = (_EXTENSION_SKIPPED,) if skipped else ()
-        return Plan(command, shown, where, credentials_held, notes)
+
+        def explain(outcome: Outcome) -> list[str]:
+            notes = [_EXTENSION_SKIPPED] if skipped else []
+            notes += prepared.explain(outcome)
+            notes += _output.credential_notes(
+                f"{outcome.stdout}\n{outcome.stderr}",
+                credentials_passed=self.settings.pass_credentials,
+                credentials_held=bool(user.credentials),
+            )
+            manager = None if outcome.ok else self._other_manager(folder)
+            if manager and outcome.ending == "exited":
+                notes.append(
+                    f"This project uses {manager.name} ({manager.evidence}). If npm did not find "
+                    f"its packages, run the command with {manager.name} instead."
+                )
+            return notes
+
+        return Plan(command, self._fields(call, folder), explain)
 
     def streams(self, output: Output) -> dict[str, Any]:
         """Return the `stdout` and `stderr` of a result."""
         streams = {"stdout": output.stdout, "stderr": output.stderr}
         if self.settings.sanitize_base_path:
-            cache = str(self.executor.cache)
-            return {name: text.replace(cache, "~/.cache") for name, text in streams.items()}
+            # The cache has the first path in an empty home folder, and the second in the lasting one.
+            for cache in (str(self._executor.cache), os.path.expanduser("~/.cache")):
+                streams = {name: text.replace(cache, "~/.cache") for name, text in streams.items()}
         return streams
 
-    def notes(self, plan: Plan, outcome: Outcome) -> list[str]:
-        return [
-            *plan.notes,
-            *outcome.notes,
-            *_output.notes(
-                f"{outcome.stdout}\n{outcome.stderr}",
-                credentials_passed=self.settings.pass_credentials,
-                credentials_held=plan.credentials_held,
-            ),
-        ]
+    def _fields(self, call: Invocation, folder: Path) -> dict[str, str]:
+        if not self.settings.sanitize_base_path:
+            shown = shlex.join([self.settings.npm_path, *call.words])
+            return {"command": shown, "workingDirectory": str(folder)}
+        redactor = Redactor(paths=(self._root.path, self._root.given))
+        return {
+            "command": redactor.redact(shlex.join(["npm", *call.words])),
+            "workingDirectory": str(folder.relative_to(self._root.path)),
+        }
 
-    def _configured(self, call: Invocation, *, no_sandbox: bool) -> tuple[Command, bool]:
-        """Return npm with its settings but no subcommand, and whether the user has credentials."""
-        root, settings = self._root.path, self.settings
-        program = find_program(settings.npm_path, root)
-        if program is None:
-            raise SetupError("npm was not found. The operator can install it, or set npm_path.")
+    def _other_manager(self, folder: Path) -> Manager | None:
+        manager = manager_of(self._root, folder)
+        return manager if manager and manager.name != "npm" else None
 
-        user = npmrc.load(program, find_program("node", root))
-        cache = self.executor.cache
+    def _require_own_project(self, call: Invocation, folder: Path) -> None:
+        manager = self._other_manager(folder)
+        if manager:
+            has_shell = "shell" in self._programs.project.tools
+            _other_managers.refuse_other_manager(call, manager, has_shell=has_shell)
+        _other_managers.refuse_nested_lock(self._root.path)
+
+    def _configured(
+        self, base: Command, call: Invocation, user: npmrc.UserConfig, *, no_sandbox: bool
+    ) -> Prepared:
+        """Return npm with its settings but no subcommand."""
         # On the command line, these outrank the project's .npmrc.
         pinned = {
             "userconfig": "~/.npmrc",
             "globalconfig": "~/.npmrc-global",
-            "cache": str(cache / "npm"),
-            "logs-dir": str(cache / "npm/_logs"),
+            "cache": "~/.cache/npm",
+            "logs-dir": "~/.cache/npm/_logs",
             "global": "false",
             "location": "user",
             "git": "git",
         }
-        credentials = user.credentials if settings.pass_credentials and call.uses_registry else {}
-        variables = user.variables | _QUIET
+        passes = self.settings.pass_credentials and call.uses_registry
+        credentials = user.credentials if passes else {}
+        variables: dict[str, npmrc.Value] = {}
         if credentials:
             # A pipe can be read once. npm does so before it starts any install script.
             pinned["globalconfig"] = "/dev/stdin"
@@ -183,33 +187,26 @@ class Npm:
             variables |= _NO_EXTENSION
         # npm stores the first globalconfig that it meets as a mere default. The second one counts.
         variables["globalconfig"] = pinned["globalconfig"]
-
         # Not where a test follows, which may use `lefthook run`.
         installs = call.name in INSTALLS and not call.name.endswith("test")
 
-        command = Command(
-            [program, *(f"--{key}={value}" for key, value in pinned.items())],
-            env=npmrc.as_variables(variables) | _NO_HOOKS | (_NO_LEFTHOOK if installs else {}),
-            max_output=settings.max_output_length,
+        command = attrs.evolve(
+            base,
+            argv=[*base.argv, *(f"--{key}={value}" for key, value in pinned.items())],
+            env=npm_variables(user)
+            | npmrc.as_variables(variables)
+            | (_NO_LEFTHOOK if installs else {}),
             stdin=npmrc.as_file(credentials),
             home_files={".npmrc": npmrc.as_file(user.files), "lefthook.yml": "{}\n"},
-            # Node keeps npm's compiled code there, which saves a tenth of a short call. Scripts
-            # can write to it, so an npm that holds credentials starts without.
-            temp_links={} if credentials else {"node-compile-cache": cache},
             read_paths=npmrc.paths_in(user.files | user.variables | credentials),
             # The global one lies in Node's installation, which is readable.
             hidden_paths=user.sources,
             secrets=user.secrets,
         )
-        return command, bool(user.credentials)
-
-    def _folder(self, cwd: str) -> Path:
-        label = f'cwd "{cwd:.200}"'
-        folder = self._inside(cwd or ".", label)
-        status = self._root.stat(folder)
-        if status is None or not stat.S_ISDIR(status.st_mode):
-            raise FolderError(f"{label} is not an existing folder of the project.")
-        return folder
+        if credentials or no_sandbox:
+            # Project code writes to the lasting folders, where Node also keeps npm's compiled code.
+            return Prepared(command, lambda outcome: hook_notes(outcome.stdout + outcome.stderr))
+        return self._programs.managers.prepare(command, user)
 
     def _inside(self, path: str, label: str) -> Path:
         try:
@@ -227,18 +224,3 @@ class Npm:
         except OSError:
             return True
         return False
-
-
-@contextlib.contextmanager
-def tool_errors() -> Iterator[None]:
-    """Turn the executor's errors into those of a tool."""
-    try:
-        yield
-    except InvalidCommandError as error:
-        raise FolderError(str(error)) from error
-    except (ProgramNotFoundError, SandboxUnavailableError) as error:
-        raise SetupError(str(error)) from error
-    except CommandError as error:
-        raise ToolExecutionError(str(error)) from error
-    except OSError as error:
-        raise ToolExecutionError(f"npm could not run: {error.strerror or error}") from error

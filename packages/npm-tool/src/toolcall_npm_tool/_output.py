@@ -41,15 +41,6 @@ _UNAUTHORIZED = re.compile(
 )
 # Many registries answer 404 for a private package.
 _SCOPED_NOT_FOUND = re.compile(rf"^{_ERROR} 404 Not Found - GET \S*/@", re.MULTILINE)
-_HOOKS_SKIPPED = re.compile(
-    r"HUSKY=0 skip install|HUSKY env variable is set to 0|SKIP_INSTALL_SIMPLE_GIT_HOOKS is set"
-    r"|sync hooks: (?:no hooks|\N{BALLOT X})"
-)
-_HOOKS_REFUSED = re.compile(
-    r"\.git/hooks/.{0,100}(?:read-only file system|operation not permitted)"
-    r"|(?:EROFS|EPERM): .{0,300}\.git/hooks/",
-    re.IGNORECASE,
-)
 
 
 def compact(text: str) -> str:
@@ -68,13 +59,10 @@ def compact_job(text: str) -> str:
     return _BANNER.sub("", compact(text))
 
 
-def notes(text: str, *, credentials_passed: bool, credentials_held: bool) -> Iterator[str]:
-    """Explain what the output shows of this tool's own restrictions."""
-    hooks = "Git hooks were left alone: they run on the host, so a person has to install them."
-    if _HOOKS_REFUSED.search(text):
-        yield f'{hooks} If an install failed for that, add --ignore-scripts, then send "rebuild".'
-    elif _HOOKS_SKIPPED.search(text):
-        yield hooks
+def credential_notes(
+    text: str, *, credentials_passed: bool, credentials_held: bool
+) -> Iterator[str]:
+    """Say which credentials npm had, if the output shows that a registry wanted some."""
     if _UNAUTHORIZED.search(text) or (credentials_held and _SCOPED_NOT_FOUND.search(text)):
         variables = "A variable that the project's .npmrc names must be listed in pass_env."
         if credentials_passed:

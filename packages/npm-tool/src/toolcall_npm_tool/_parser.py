@@ -5,16 +5,17 @@ as a flag. So what safe mode has checked is never passed on as typed: it is writ
 the full command name, `--name=value` flags, `--`, and the operands.
 """
 
+import itertools
 import re
 from collections import deque
 from collections.abc import Iterator
 
 import attrs
 
+from toolcall_command_executor.tools import split_command
 from toolcall_spi import InvalidToolCallError
 
 from . import _vocabulary as npm
-from ._words import split
 
 # A name from the registry, with a version, range or tag: not a folder, archive, URL or git remote.
 _REGISTRY_SPEC = re.compile(r"(?:@[\w.-]+/)?\w[\w.-]*(?:@(?!\.)[\w .^~<>=|*+-]*)?")
@@ -30,6 +31,7 @@ class Invocation:
         words: What was asked for, to show in the result.
         argv: What npm is given.
         name: The full name of the subcommand, or "" if there is none.
+        operands: The words after the subcommand that are not flags.
         flags: Full names with their values. Empty for a command that was not checked.
         folders: Values of flags that npm will write to.
         read_only: It changes nothing in the project.
@@ -40,16 +42,21 @@ class Invocation:
     words: tuple[str, ...]
     argv: tuple[str, ...]
     name: str
+    operands: tuple[str, ...] = ()
     flags: dict[str, str] = attrs.field(factory=dict)
     folders: tuple[str, ...] = ()
     read_only: bool = False
     runs_no_code: bool = False
     uses_registry: bool = False
 
+    def own_flags(self) -> str:
+        """Return npm's part of the command as a command line, without what goes to a script."""
+        return " ".join(["npm", *itertools.takewhile("--".__ne__, self.argv)])
+
 
 def parse(command: str, *, safe_mode: bool) -> Invocation:
     """Raise `InvalidToolCallError`, with every problem, for a command that may not run."""
-    words = split(command)
+    words = split_command(command, "npm", "install")
     flags, operands, refused, mistakes = _read(words)
     typed = operands.pop(0) if operands else None
     name = _resolve(typed) if typed else ""
@@ -69,13 +76,15 @@ def parse(command: str, *, safe_mode: bool) -> Invocation:
         # An unknown flag may have a value, which is then mistaken for the subcommand.
         if not refused or not words[0].startswith("-"):
             problems.insert(0, _command_problem(name or typed))
-    elif problem := _operand_problem(name, operands, last):
-        problems.insert(0, problem)
+    else:
+        problems[:0] = filter(None, [_operand_problem(name, operands, last)])
 
     if problems and safe_mode:
         raise InvalidToolCallError("\n".join([*problems, _LIFTED_BY]))
     if problems:
-        return Invocation((*words,), (*words,), name, uses_registry=name not in npm.SCRIPTS)
+        return Invocation(
+            (*words,), (*words,), name, (*operands,), uses_registry=name not in npm.SCRIPTS
+        )
 
     if name == "init":
         flags.append(("yes", "true"))  # nobody is there to answer its questions
@@ -86,6 +95,7 @@ def parse(command: str, *, safe_mode: bool) -> Invocation:
         (*words,),
         (*argv, "--", *operands) if operands else (*argv,),
         name,
+        (*operands,),
         last,
         folders=tuple(value for flag, value in flags if flag in written),
         read_only=read_only,
@@ -152,7 +162,7 @@ def _resolve(typed: str) -> str:
 
 def _command_problem(name: str) -> str:
     if name in ("exec", "npx"):
-        advice = "To run an installed program, add a script to package.json and run that."
+        advice = "To run a program, use the shell tool, or add a script to package.json."
     elif name in npm.OTHERS:
         advice = ""
     else:

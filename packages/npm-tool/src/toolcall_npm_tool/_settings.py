@@ -15,6 +15,7 @@ class NpmSettings:
     npm_path: Annotated[str, MinLen(1), "The npm program: a name on PATH, or a path."] = "npm"
     safe_mode: Annotated[bool, "Allow only the listed commands and flags."] = True
     default_timeout: Annotated[int | None, Ge(1), "Seconds that a call may take."] = 300
+    max_timeout: Annotated[int | None, Ge(1), "The most seconds that a call may ask for."] = 1800
     max_output_length: Annotated[int, Ge(1), "Characters kept of each stream."] = 30_000
     sanitize_base_path: Annotated[bool, 'Show the root as "." in results.'] = True
     pass_credentials: Annotated[bool, "Let npm use the user's registry credentials."] = False

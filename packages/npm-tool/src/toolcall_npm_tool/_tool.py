@@ -4,61 +4,52 @@ from collections.abc import Iterator
 from typing import Annotated, Any
 
 import attrs
+from annotated_types import Ge
 
-from toolcall_command_executor import SandboxPolicy, diagnose, find_program
-from toolcall_safe_path import PathPolicy
-from toolcall_spi import Check, Context, Factory, Project, Tool, ToolError, ToolExecutionError, tool
+from toolcall_command_executor import Ending
+from toolcall_command_executor.tools import Programs, call_timeout, program_factory
+from toolcall_spi import Check, Context, Tool, ToolError, ToolExecutionError, tool
 
-from ._npm import Npm, tool_errors
+from ._npm import Npm
+from ._parser import Invocation
 from ._settings import NpmSettings
 from ._vocabulary import SCRIPTS
 
 _DESCRIPTION = (
-    "Run one npm command in the project, sandboxed, and wait for it to end: install, ci, "
-    "uninstall, update, run, test, build, audit, outdated, ls, view, pkg, init -y. No shell, so no "
-    "&&, | or >. A failing command returns success=false with its output."
+    "Run one npm command, sandboxed, to its end: install, ci, uninstall, update, run, test, audit, "
+    "outdated, ls, view, pkg, init -y. No &&, | or >."
 )
-_SAFE_MODE = " No npx, exec, publish or -g: add a script to package.json and run that."
 
 
 @attrs.frozen
 class NpmArguments:
     """The parameters of `npm_tool`."""
 
-    command: Annotated[str, 'Without "npm", e.g. "install -D vitest" or "test -- --coverage".']
-    cwd: Annotated[str, "Folder to run in, relative to the project root."] = "."
+    command: Annotated[str, 'E.g. "install -D vitest" or "test -- --coverage".']
+    cwd: str = "."
+    timeout: Annotated[int | None, Ge(1), "Seconds."] = None
 
 
-def _create(settings: NpmSettings, project: Project) -> Tool:
-    npm = Npm(settings, project)
+def _create(settings: NpmSettings, programs: Programs) -> Tool:
+    npm = Npm(settings, programs)
 
     def run(args: NpmArguments, context: Context) -> dict[str, Any]:
-        call = npm.parse(args.command)
-        with tool_errors():
-            plan = npm.plan(call, args.cwd, settings.default_timeout, context)
-            outcome = npm.executor.run(
-                plan.command, cancelled=context.cancelled, progress=context.progress
-            )
-        streams, notes = npm.streams(outcome), npm.notes(plan, outcome)
-        if outcome.ending != "exited":
-            what = "was cancelled."
-            if outcome.ending == "timeout":
-                what = (
-                    f"timed out after {settings.default_timeout} s and was stopped. "
-                    "The operator can raise default_timeout."
-                )
-                if call.name in SCRIPTS and "npm_job" in project.tools:
-                    what += " Start a dev server or a watcher with npm_job instead."
-            so_far = [f"{name} so far:\n{text}" for name, text in streams.items() if text]
-            raise ToolExecutionError("\n".join([f"{plan.shown} {what}", *notes, *so_far]))
-        return {
-            "success": outcome.ok,
-            **streams,
-            "exitCode": outcome.exit_code,
-            "command": plan.shown,
-            "workingDirectory": plan.folder,
-            **({"notes": notes} if notes else {}),
-        }
+        invocation = npm.parse(args.command)
+        timeout = call_timeout(args.timeout, settings.default_timeout, settings.max_timeout)
+        summary, changes = " ".join(["npm", *invocation.words]), not invocation.read_only
+        with programs.call("npm_tool", summary, context, changes=changes) as call:
+            plan = npm.plan(invocation, args.cwd, context)
+            env = _unattended(invocation) | dict(plan.command.env)
+            outcome = call.run(attrs.evolve(plan.command, timeout=timeout, env=env))
+            call.notes += plan.explain(outcome)
+            streams = npm.streams(outcome)
+            if outcome.ending != "exited":
+                why = _why_it_ended(outcome.ending, timeout, invocation, programs)
+                so_far = [f"{name} so far:\n{text}" for name, text in streams.items() if text]
+                raise ToolExecutionError("\n".join([f"{plan.fields['command']} {why}", *so_far]))
+        return call.result(
+            {"success": outcome.ok, **streams, "exitCode": outcome.exit_code, **plan.fields}
+        )
 
     def read_only(args: NpmArguments) -> bool:
         try:
@@ -69,38 +60,61 @@ def _create(settings: NpmSettings, project: Project) -> Tool:
     return tool(
         run,
         name="npm_tool",
-        description=_DESCRIPTION + (_SAFE_MODE if settings.safe_mode else ""),
+        description=_DESCRIPTION + _pointers(settings, programs),
         tags=("npm", "node", "javascript"),
         read_only=read_only,
     )
 
 
-def is_available(settings: NpmSettings, project: Project) -> bool:
-    """A program that the operator named counts, so that a wrong name is reported, not hidden."""
-    return settings.npm_path != "npm" or find_program("npm", settings.base_path) is not None
+def _pointers(settings: NpmSettings, programs: Programs) -> str:
+    tools = programs.project.tools
+    text = " Start servers with npm_job." if "npm_job" in tools else ""
+    if settings.safe_mode:
+        other_way = "use shell" if "shell" in tools else "add a script to package.json and run that"
+        text += f" No npx or exec: {other_way}."
+    return text
 
 
-def _diagnose(settings: NpmSettings, project: Project) -> Iterator[Check]:
+def _unattended(invocation: Invocation) -> dict[str, str]:
+    """Tell a script that nobody is there, so that a test runner does not go on to watch."""
+    # A build watches nothing, and under CI some turn their warnings into errors.
+    is_build = invocation.name == "run" and "".join(invocation.operands[:1]).startswith("build")
+    runs_script = invocation.name in SCRIPTS or invocation.name.endswith("test")
+    return {"CI": "true"} if runs_script and not is_build else {}
+
+
+def _why_it_ended(
+    ending: Ending, timeout: float | None, invocation: Invocation, programs: Programs
+) -> str:
+    if ending != "timeout":
+        return "was cancelled."
+    text = (
+        f"timed out after {timeout} s and was stopped. Send a larger timeout, or the operator can "
+        "raise default_timeout."
+    )
+    if invocation.name in SCRIPTS and "npm_job" in programs.project.tools:
+        text += " Start a dev server or a watcher with npm_job instead."
+    return text
+
+
+def _checks(settings: NpmSettings, programs: Programs) -> Iterator[Check]:
     try:
-        probe = _create(attrs.evolve(settings, default_timeout=30), project)
-        result = probe.run(NpmArguments("--version"), Context())
+        result = _create(settings, programs).run(NpmArguments("--version", timeout=30), Context())
     except ToolError as error:
         yield Check("npm", False, str(error))
+        return
+    if result["success"]:
+        yield Check("npm", True, f"npm {result['stdout'].strip()}")
     else:
-        if result["success"]:
-            yield Check("npm", True, f"npm {result['stdout'].strip()}")
-        else:
-            advice = "If Node.js lies where the sandbox cannot read it, add it to read_paths."
-            yield Check("npm", False, f"npm does not start. {advice}\n{result['stderr'].strip()}")
-    yield Check("sandbox", *diagnose(project[SandboxPolicy]))
+        advice = "If Node.js lies where the sandbox cannot read it, add it to read_paths."
+        yield Check("npm", False, f"npm does not start. {advice}\n{result['stderr'].strip()}")
 
 
-npm_tool = Factory(
+npm_tool = program_factory(
     "npm_tool",
-    settings=NpmSettings,
-    create=_create,
-    for_project=lambda root: {"base_path": str(root)},
-    project_settings=(PathPolicy, SandboxPolicy),
-    is_available=is_available,
-    diagnose=_diagnose,
+    NpmSettings,
+    _create,
+    program="npm_path",
+    install="Install Node.js (https://nodejs.org/en/download)",
+    checks=_checks,
 )

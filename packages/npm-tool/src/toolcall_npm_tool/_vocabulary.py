@@ -1,9 +1,6 @@
 """npm's commands and flags, and which of them safe mode allows."""
 
-
-def names(text: str) -> frozenset[str]:
-    return frozenset(text.split())
-
+from toolcall_command_executor.managers.npm import names
 
 SCRIPTS = names("run test start stop restart")
 INSTALLS = names(

@@ -1,1 +1,18 @@
 """The user's package manager settings, made fit for a sandbox that cannot read their home."""
+
+from . import composer, npm
+from ._projects import LOCK_FILES, Manager, manager_of, workspace_above
+from ._setup import PackageManagers, Prepared, hook_notes, npm_variables
+
+__all__ = [
+    "LOCK_FILES",
+    "Manager",
+    "PackageManagers",
+    "Prepared",
+    "composer",
+    "hook_notes",
+    "manager_of",
+    "npm",
+    "npm_variables",
+    "workspace_above",
+]

@@ -15,7 +15,7 @@ from urllib.parse import unquote
 
 import attrs
 
-from .. import is_secret_key
+from toolcall_safe_path.masking import is_secret_key
 
 Value = str | list[str]
 
@@ -25,7 +25,7 @@ def names(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-CARRIED = names("""
+_CARRIED = names("""
     allow-directory allow-file allow-git allow-remote allow-scripts audit audit-level before
     bin-links ca cafile cpu engine-strict fetch-retries fetch-retry-factor fetch-retry-maxtimeout
     fetch-retry-mintimeout fetch-timeout format-package-lock https-proxy ignore-extension
@@ -80,8 +80,8 @@ def load(npm: str, node: str | None) -> UserConfig:
             variables[key] = _expand(text, secrets)
 
     builtin = _read(Path(npm).resolve().parent.parent / "npmrc", secrets)
-    user_file = _path((builtin | variables).get("userconfig", "~/.npmrc"))
-    user = _read(user_file, secrets)
+    own_file = _path((builtin | variables).get("userconfig", "~/.npmrc"))
+    user = _read(own_file, secrets)
     places = builtin | user | variables
     prefix = os.environ.get("PREFIX") or str(Path(node or npm).resolve().parent.parent)
     global_file = _path(places.get("globalconfig", f"{places.get('prefix', prefix)}/etc/npmrc"))
@@ -94,8 +94,19 @@ def load(npm: str, node: str | None) -> UserConfig:
             secrets.append(value)
     # Very short values are stand-ins, and masking them would shred the output.
     secrets = [secret for secret in secrets if len(secret) >= 8]
-    sources = [*filter(os.path.isfile, (user_file, global_file))]
+    sources = [*filter(os.path.isfile, (own_file, global_file))]
     return UserConfig(files, variables, credentials, secrets, sources)
+
+
+def user_file() -> Path:
+    """Return the path of the user's own npmrc."""
+    given = [os.environ[name] for name in os.environ if name.lower() == "npm_config_userconfig"]
+    return _path(next(filter(None, given), "~/.npmrc"))
+
+
+def read_file(path: Path) -> dict[str, Value]:
+    """Return all settings of an npmrc, credentials too. A missing file has none."""
+    return _read(path, [])
 
 
 def paths_in(settings: Mapping[str, Value]) -> list[str]:
@@ -108,6 +119,7 @@ def paths_in(settings: Mapping[str, Value]) -> list[str]:
 
 
 def as_file(settings: Mapping[str, Value]) -> str:
+    """Return the text of an npmrc with these settings."""
     lines = []
     for key, value in settings.items():
         for item in [value] if isinstance(value, str) else value:
@@ -116,6 +128,7 @@ def as_file(settings: Mapping[str, Value]) -> str:
 
 
 def as_variables(settings: Mapping[str, Value]) -> dict[str, str]:
+    """Return the `npm_config_*` variables for these settings."""
     return {f"npm_config_{key.replace('-', '_')}": str(value) for key, value in settings.items()}
 
 
@@ -127,7 +140,7 @@ def _sift(settings: Mapping[str, Value], credentials: dict[str, Value]) -> dict[
             value = str(_path(value))
         if _CREDENTIAL.fullmatch(key):
             credentials[key] = value
-        elif key in CARRIED or _ADDRESS.fullmatch(key):
+        elif key in _CARRIED or _ADDRESS.fullmatch(key):
             if not key.endswith("proxy") and (url := _USERINFO.fullmatch(str(value))):
                 scheme, login, address = url.groups()
                 value = f"{scheme}//{address}"

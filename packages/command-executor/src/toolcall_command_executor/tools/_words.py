@@ -5,7 +5,7 @@ import shlex
 
 from toolcall_spi import InvalidToolCallError
 
-MAX_LENGTH = 32_768
+_MAX_LENGTH = 32_768
 
 _QUOTED = re.compile(r"""'[^']*+'|"(?>[^"\\]|\\.)*+"|\\\r\n|\\.""", re.DOTALL)
 _OPERATOR = re.compile(r"[|&;<>]+|\$\(|`|[\r\n]")
@@ -14,10 +14,14 @@ _UNSENDABLE = re.compile("[\0\ud800-\udfff]")
 _TYPOGRAPHIC = re.compile(r"[\xa0\u2018\u2019\u201c\u201d]|(?<!\S)[\u2010-\u2015\u2212\uff0d]")
 
 
-def split(command: str) -> list[str]:
-    """Return the words after a leading `npm`. Nothing is expanded."""
-    if len(command) > MAX_LENGTH:
-        raise InvalidToolCallError(f"command is longer than {MAX_LENGTH:,} characters.")
+def split_command(command: str, program: str, example: str) -> list[str]:
+    """Return a command's words, without the program's name if it leads. Nothing is expanded.
+
+    Raises:
+        InvalidToolCallError: It is empty, or needs a shell. The first message gives `example`.
+    """
+    if len(command) > _MAX_LENGTH:
+        raise InvalidToolCallError(f"command is longer than {_MAX_LENGTH:,} characters.")
     if _UNSENDABLE.search(command):
         raise InvalidToolCallError("command cannot contain a NUL character or a lone surrogate.")
     line = _QUOTED.sub(_join_lines, command.removeprefix("\ufeff")).strip()
@@ -27,26 +31,28 @@ def split(command: str) -> list[str]:
         raise InvalidToolCallError(f"command cannot be split into words: {error}.") from None
 
     bare = _QUOTED.sub("_", line)
-    if found := _OPERATOR.search(bare):
+    found = _OPERATOR.search(bare)
+    if found:
         raise InvalidToolCallError(
             f"command is not run by a shell, so {found[0]!r} does not work. Make separate calls, "
             "one command each; both output streams are returned. Quote an argument that "
-            'contains such a character, as in install "react@>=18".'
+            "contains such a character."
         )
-    if found := _TYPOGRAPHIC.search(bare):
+    found = _TYPOGRAPHIC.search(bare)
+    if found:
         raise InvalidToolCallError(
             f"command contains the typographic character U+{ord(found[0]):04X}. "
             "Use plain spaces, quotes and hyphens, or put the text in quotes."
         )
     if words and re.match(r"\w+=", words[0]):
         raise InvalidToolCallError(
-            "command cannot set a variable. Set it in a script in package.json and run that; "
-            "the operator's pass_env setting passes on the host's variables."
+            "command cannot set a variable. The shell tool can, and the operator's pass_env "
+            "setting passes on the host's variables."
         )
-    if words and words[0].lower() == "npm":
+    if words and words[0].lower() == program:
         del words[0]
     if not words:
-        raise InvalidToolCallError('command is empty. Send for example "install" or "run build".')
+        raise InvalidToolCallError(f'command is empty. Send for example "{example}".')
     return words
 
 

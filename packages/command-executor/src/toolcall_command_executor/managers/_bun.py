@@ -1,0 +1,49 @@
+"""Bun: the user's install settings. It also reads `.npmrc`."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+from . import npm
+from ._files import config_home, only, read_table, without_login
+
+_CARRIED = npm.names(
+    "cafile exact ignoreScripts linker minimumReleaseAge minimumReleaseAgeExcludes registry"
+)
+
+
+def settings() -> dict[str, Any]:
+    """Return what carries over of the `install` table, with each registry as a bare address."""
+    table = read_table(config_home() / ".bunfig.toml") or read_table(
+        Path(os.path.expanduser("~/.bunfig.toml"))
+    )
+    install = table.get("install")
+    own = only(install, _CARRIED)
+    if os.environ.get("BUN_CONFIG_REGISTRY"):
+        own["registry"] = os.environ["BUN_CONFIG_REGISTRY"]
+    if "registry" in own:
+        own["registry"] = _address(own["registry"])
+    scopes = install.get("scopes") if isinstance(install, dict) else None
+    if isinstance(scopes, dict):
+        own["scopes"] = {name: _address(registry) for name, registry in scopes.items()}
+    return own
+
+
+def home_files(own: dict[str, Any]) -> dict[str, str]:
+    """Return Bun's file for the private home folder, for `XDG_CONFIG_HOME=~/.config`."""
+    tables = {
+        "install": {key: value for key, value in own.items() if key != "scopes" and value != ""},
+        "install.scopes": {name: url for name, url in own.get("scopes", {}).items() if url},
+    }
+    # JSON's strings, numbers, booleans and lists are TOML too.
+    text = "".join(
+        f"[{name}]\n" + "".join(f"{json.dumps(k)} = {json.dumps(v)}\n" for k, v in table.items())
+        for name, table in tables.items()
+    )
+    return {".config/.bunfig.toml": text}
+
+
+def _address(registry: object) -> str:
+    url = registry.get("url", "") if isinstance(registry, dict) else registry
+    return str(without_login(url))
