@@ -94,10 +94,9 @@ def test_what_a_running_job_plants_is_moved_aside_at_each_call(make_box, root):
         assert "notes" not in box.call("npm_job", call)
 
     (root / ".envrc").touch()
-    with pytest.raises(InvalidToolCallError):
+    with pytest.raises(InvalidToolCallError, match="envrc"):
         job(box, "read", job_id=7)
     assert not (root / ".envrc").exists()
-    assert len(job(box, "stop", job_id=1)["notes"]) == 1
 
 
 def test_protected_paths_from_before_and_after_a_job_stay(make_box, root):

@@ -58,7 +58,7 @@ def test_a_hook_installer_that_insists_gets_a_way_round(npm, root, registry):
     prepare = "node -e \"fs.writeFileSync('.git/hooks/pre-commit', '')\""
     fields = {"dependencies": {"native": "*"}, "allowScripts": {"native": True}}
     project(root, scripts={"prepare": prepare}, **fields)
-    assert "--ignore-scripts" in npm("install")["notes"][0]
+    assert "--ignore-scripts" in npm("install")["notes"][-1]
     assert npm("ci --ignore-scripts")["success"]
     assert npm("rebuild")["success"]
     assert (root / "node_modules/native/built").exists()

@@ -10,8 +10,8 @@ import pytest
 
 from testing.npm import manifest, project, tarball
 from testing.readme import assert_documented, blocks, run_examples
+from toolcall_command_executor.tools import JobArguments
 from toolcall_npm_tool import npm_job, npm_tool
-from toolcall_npm_tool._job import NpmJobArguments
 from toolcall_npm_tool._settings import NpmJobSettings, NpmSettings
 from toolcall_npm_tool._tool import NpmArguments
 from toolcall_spi import (
@@ -30,7 +30,7 @@ README = Path(__file__).parents[1] / "README.md"
 
 def test_the_readme_is_true(tmp_path):
     assert run_examples(README, tmp_path) == "".join(blocks(README, "text"))
-    assert_documented(README, NpmArguments, NpmSettings, NpmJobArguments, NpmJobSettings)
+    assert_documented(README, NpmArguments, NpmSettings, JobArguments, NpmJobSettings)
 
 
 def test_the_contract(make_box):

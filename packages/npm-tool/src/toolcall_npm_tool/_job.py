@@ -7,13 +7,14 @@ from toolcall_command_executor.tools import (
     JobPlan,
     JobRunner,
     Programs,
+    job_settings,
     program_factory,
 )
 from toolcall_spi import Context, InvalidToolCallError, Tool, tool
 
 from ._npm import Npm
 from ._output import compact_job
-from ._settings import NpmJobSettings, NpmSettings
+from ._settings import INSTALL, NpmJobSettings, NpmSettings
 from ._vocabulary import SCRIPTS
 
 _DESCRIPTION = (
@@ -23,7 +24,7 @@ _DESCRIPTION = (
 
 
 def _create(own: NpmJobSettings, programs: Programs) -> Tool:
-    npm = Npm(own.over(programs.project.settings("npm_tool")), programs)
+    npm = Npm(job_settings(own, programs.project.settings("npm_tool"), NpmSettings), programs)
 
     def plan(command: str, cwd: str, context: Context) -> JobPlan:
         call = npm.parse(command)
@@ -47,20 +48,11 @@ def _create(own: NpmJobSettings, programs: Programs) -> Tool:
     )
 
 
-def _complete(own: NpmJobSettings, shared: NpmSettings | None) -> NpmJobSettings:
-    whole = own.over(shared)
-    npm_path = None if whole.npm_path == "npm" else whole.npm_path
-    return attrs.evolve(own, base_path=whole.base_path, npm_path=npm_path or own.npm_path)
-
-
 npm_job = program_factory(
     "npm_job",
     NpmJobSettings,
     _create,
     program="npm_path",
-    default_program="npm",
-    install="Install Node.js (https://nodejs.org/en/download)",
-    # Not as base_path, which would outrank the one that npm_tool was given.
-    defaults={"default_base_path": "{root}"},
-    complete=lambda own, project: _complete(own, project.settings("npm_tool")),
+    install=INSTALL,
+    follows=("npm_tool", NpmSettings),
 )

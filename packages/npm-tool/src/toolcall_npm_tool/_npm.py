@@ -26,7 +26,7 @@ from ._prefix import pinned_prefix, projects_around
 from ._settings import NpmSettings
 from ._vocabulary import INSTALLS
 
-# lefthook has no switch that skips its hooks, but an empty configuration leaves it nothing to install.
+# An empty configuration leaves lefthook no git hooks to install.
 _NO_LEFTHOOK = {"LEFTHOOK_CONFIG": "~/lefthook.yml"}
 # Whoever sets these chooses who can read a request, and so its credentials.
 _ROUTE = {"proxy": "null", "https-proxy": "null", "strict-ssl": "true"}
@@ -136,7 +136,7 @@ class Npm:
         """Return the `stdout` and `stderr` of a result."""
         streams = {"stdout": output.stdout, "stderr": output.stderr}
         if self.settings.sanitize_base_path:
-            # The cache has the first path in an empty home folder, and the second in the lasting one.
+            # The first is its path in an empty home folder, and the second in the lasting one.
             for cache in (str(self._executor.cache), os.path.expanduser("~/.cache")):
                 streams = {name: text.replace(cache, "~/.cache") for name, text in streams.items()}
         return streams
@@ -203,7 +203,14 @@ class Npm:
             hidden_paths=user.sources,
             secrets=user.secrets,
         )
-        if credentials or no_sandbox:
+        if self._executor.has_lasting_paths and not credentials:
+            cache = self._executor.cache
+            env = {**command.env, "npm_config_cache": f"{cache}/npm"}
+            argv = [*command.argv, f"--cache={cache}/npm"]
+            command = attrs.evolve(
+                command, argv=argv, env=env, temp_links={"node-compile-cache": cache}
+            )
+        if credentials or no_sandbox or self._executor.has_lasting_paths:
             # Project code writes to the lasting folders, where Node also keeps npm's compiled code.
             return Prepared(command, lambda outcome: hook_notes(outcome.stdout + outcome.stderr))
         return self._programs.managers.prepare(command, user)

@@ -40,7 +40,7 @@ def refuse_other_manager(call: Invocation, manager: Manager, *, has_shell: bool)
 
 
 def refuse_nested_lock(root: Path) -> None:
-    """Raise `InvalidToolCallError` if the root's dependencies are locked by a workspace above it."""
+    """Raise `InvalidToolCallError` if a workspace above the root locks its dependencies."""
     workspace = None if _has_lock(root) else workspace_above(root)
     if workspace and _has_lock(workspace):
         raise InvalidToolCallError(

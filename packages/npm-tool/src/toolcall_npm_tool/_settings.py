@@ -6,6 +6,8 @@ from typing import Annotated
 import attrs
 from annotated_types import Ge, MinLen
 
+INSTALL = "Install Node.js (https://nodejs.org/en/download)"
+
 
 @attrs.frozen(kw_only=True)
 class NpmSettings:
@@ -32,14 +34,3 @@ class NpmJobSettings:
     sanitize_base_path: bool | None = None
     max_jobs: Annotated[int, Ge(1), "Jobs that may run at once."] = 4
     default_base_path: Annotated[Path | None, "The root if neither tool has a base_path."] = None
-
-    def over(self, shared: NpmSettings | None) -> NpmSettings:
-        """Return `npm_tool`'s settings with these on top."""
-        if shared is None:
-            root = self.base_path or self.default_base_path
-            if root is None:
-                raise ValueError("npm_job needs base_path, unless npm_tool is configured too.")
-            shared = NpmSettings(base_path=root)
-        known = attrs.fields_dict(NpmSettings)
-        own = attrs.asdict(self, filter=lambda field, value: value is not None)
-        return attrs.evolve(shared, **{name: own[name] for name in own.keys() & known})

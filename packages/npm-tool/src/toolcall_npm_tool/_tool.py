@@ -12,7 +12,7 @@ from toolcall_spi import Check, Context, Tool, ToolError, ToolExecutionError, to
 
 from ._npm import Npm
 from ._parser import Invocation
-from ._settings import NpmSettings
+from ._settings import INSTALL, NpmSettings
 from ._vocabulary import SCRIPTS
 
 _DESCRIPTION = (
@@ -26,7 +26,7 @@ class NpmArguments:
     """The parameters of `npm_tool`."""
 
     command: Annotated[str, 'E.g. "install -D vitest" or "test -- --coverage".']
-    cwd: str = "."
+    cwd: Annotated[str, "From the root."] = "."
     timeout: Annotated[int | None, Ge(1), "Seconds."] = None
 
 
@@ -115,6 +115,6 @@ npm_tool = program_factory(
     NpmSettings,
     _create,
     program="npm_path",
-    install="Install Node.js (https://nodejs.org/en/download)",
+    install=INSTALL,
     checks=_checks,
 )

@@ -1,7 +1,7 @@
 """The user's package manager settings, made fit for a sandbox that cannot read their home."""
 
 from . import composer, npm
-from ._projects import LOCK_FILES, Manager, manager_of, workspace_above
+from ._projects import LOCK_FILES, Manager, folders_up, manager_of, workspace_above
 from ._setup import PackageManagers, Prepared, hook_notes, npm_variables
 
 __all__ = [
@@ -10,6 +10,7 @@ __all__ = [
     "PackageManagers",
     "Prepared",
     "composer",
+    "folders_up",
     "hook_notes",
     "manager_of",
     "npm",

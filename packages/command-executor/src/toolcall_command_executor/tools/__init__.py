@@ -4,7 +4,7 @@ This is the one part of the package that imports toolcall-spi, which a tool's ow
 on. The rest works without it.
 """
 
-from ._factory import PROJECT_SETTINGS, program_factory
+from ._factory import PROJECT_SETTINGS, job_settings, program_factory
 from ._job_tool import JobArguments, JobPlan, JobRunner
 from ._programs import FolderError, ProgramCall, Programs, SetupError, call_timeout, tool_errors
 from ._words import split_command
@@ -19,6 +19,7 @@ __all__ = [
     "Programs",
     "SetupError",
     "call_timeout",
+    "job_settings",
     "program_factory",
     "split_command",
     "tool_errors",

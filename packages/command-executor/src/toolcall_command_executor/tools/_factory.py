@@ -25,6 +25,23 @@ PROJECT_SETTINGS: tuple[type, ...] = (PathPolicy, SandboxPolicy)
 """The classes that a program tool reads from the `project` table."""
 
 
+def job_settings(own: Any, followed: T | None, cls: type[T]) -> T:
+    """Return the settings of the tool that a job tool follows, with the job tool's own on top.
+
+    `own` has `base_path` and `default_base_path`, and None for each value that it leaves open.
+
+    Raises:
+        ValueError: Neither tool has a root.
+    """
+    known = attrs.fields_dict(cls)
+    given = attrs.asdict(own, filter=lambda field, value: value is not None and field.name in known)
+    if followed is not None:
+        return attrs.evolve(followed, **given)
+    if not (own.base_path or own.default_base_path):
+        raise ValueError("It needs base_path, unless the tool that it follows is configured too.")
+    return cls(**{"base_path": own.default_base_path, **given})
+
+
 def program_factory(
     name: str,
     settings: type[T],
@@ -33,11 +50,11 @@ def program_factory(
     root: str = "base_path",
     program: str | None = None,
     default_program: str | None = None,
-    install: str = "",
+    install: str = "Install it",
     checks: Callable[[T, Programs], Iterable[Check]] = lambda settings, programs: (),
     defaults: Mapping[str, Any] | None = None,
     confined: bool = True,
-    complete: Callable[[T, Project], T] = lambda settings, project: settings,
+    follows: tuple[str, type[attrs.AttrsInstance]] | None = None,
 ) -> Factory[T]:
     """Return the factory of a tool that runs a program in one folder.
 
@@ -50,49 +67,47 @@ def program_factory(
             it has its default, a machine without that program goes without the tool. Any other
             value keeps the tool, so that a mistake in it is reported and not hidden.
         default_program: The program to look for while that setting is None.
-        install: A sentence for `toolcall doctor` on how to get the program.
+        install: How to get the program, for `toolcall doctor`, without a full stop.
         checks: Yields the tool's own findings for `toolcall doctor`, once the program is found.
-        defaults: The settings under `Toolbox.for_project`, where "{root}" stands for the folder.
-            By default that is `root` alone, and `root` is added unless a value holds "{root}".
+        defaults: More settings that apply under `Toolbox.for_project`.
         confined: Whether `toolcall doctor` reports on the sandbox for this tool.
-        complete: Fills in the settings that come from another tool's.
+        follows: For a job tool, the name and the settings class of the tool whose root and program
+            it takes, as `job_settings` describes.
     """
 
-    def programs_of(own: T, project: Project) -> Programs:
-        return Programs.shared(project, getattr(own, root), root)
+    def in_effect(own: T, project: Project) -> Any:
+        return job_settings(own, project.settings(follows[0]), follows[1]) if follows else own
 
-    def build(given: T, project: Project) -> Tool:
-        own = complete(given, project)
-        return create(own, programs_of(own, project))
+    def programs_of(own: T, project: Project) -> Programs:
+        return Programs.shared(project, getattr(in_effect(own, project), root), root)
 
     def for_project(folder: Path) -> dict[str, Any]:
-        values = dict(defaults or {})
-        if "{root}" not in values.values():
-            values[root] = "{root}"
-        return {key: str(folder) if value == "{root}" else value for key, value in values.items()}
+        # A job tool's own base_path would outrank the one that the other tool was given.
+        return {"default_base_path" if follows else root: str(folder), **(defaults or {})}
 
-    def missing_program(own: T) -> str | None:
-        value = getattr(own, program) if program else None
+    def missing_program(values: Any) -> str | None:
+        value = getattr(values, program) if program else None
         word = (value if isinstance(value, str | None) else value[0]) or default_program
-        return word if word and find_program(word, getattr(own, root)) is None else None
+        return word if word and find_program(word, getattr(values, root)) is None else None
 
-    def is_available(given: T, project: Project) -> bool:
-        own = complete(given, project)
-        chosen = program and getattr(own, program) != attrs.fields_dict(settings)[program].default
-        return bool(chosen) or missing_program(own) is None
+    def is_available(own: T, project: Project) -> bool:
+        values = in_effect(own, project)
+        fields = attrs.fields_dict(type(values))
+        is_chosen = program and getattr(values, program) != fields[program].default
+        return bool(is_chosen) or missing_program(values) is None
 
-    def run_checks(given: T, project: Project) -> Iterator[Check]:
-        own = complete(given, project)
-        missing = missing_program(own)
+    def run_checks(own: T, project: Project) -> Iterator[Check]:
+        missing = missing_program(in_effect(own, project))
         if missing:
-            advice = f'{install or "Install it"}, or set "{program}".'
-            yield Check(
-                (program or name).removesuffix("_path"), False, f"{missing} was not found. {advice}"
-            )
+            detail = f'{missing} was not found. {install}, or set "{program}".'
+            yield Check((program or name).removesuffix("_path"), False, detail)
             return
         programs = programs_of(own, project)
         yield from checks(own, programs)
         if confined:
             yield Check("sandbox", *diagnose(project[SandboxPolicy], programs.root.path))
+
+    def build(own: T, project: Project) -> Tool:
+        return create(own, programs_of(own, project))
 
     return Factory(name, settings, build, for_project, PROJECT_SETTINGS, is_available, run_checks)

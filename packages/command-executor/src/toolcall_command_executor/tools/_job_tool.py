@@ -26,12 +26,12 @@ class JobArguments:
 
     action: Literal["start", "read", "wait", "list", "stop"]
     command: Annotated[str | None, "For start."] = None
-    cwd: str = "."
-    job_id: int | None = None
+    cwd: Annotated[str, "From the root."] = "."
+    job_id: Annotated[int | None, "From start."] = None
     wait_for: Annotated[
         str | None, MaxLen(1000), 'Return once the output has this text, e.g. "ready".'
     ] = None
-    wait_seconds: Annotated[int, Ge(0), Le(300)] = 30
+    wait_seconds: Annotated[int, Ge(0), Le(300), "Longest wait."] = 30
 
     def __attrs_post_init__(self) -> None:
         if self.action == "start" and not self.command:
