@@ -19,7 +19,7 @@ REPOSITORY = Path(__file__).parents[2]
 FILE_TOOLS = ["file_read", "file_write", "file_delete", "directory_delete", "file_edit"]
 FILE_TOOLS += ["file_list", "file_search", "file_move", "file_undo"]
 COMPOSER_TOOLS = ["composer", "composer_json_file", "composer_json_read", "composer_json_write"]
-TOOLS = [*FILE_TOOLS, *COMPOSER_TOOLS, "npm_tool", "npm_job", "docker_tool"]
+TOOLS = [*FILE_TOOLS, *COMPOSER_TOOLS, "npm_tool", "npm_job", "docker_tool", "shell", "shell_job"]
 
 
 def test_all_definitions_fit_in_16000_characters(tmp_path):

@@ -59,6 +59,7 @@ class Process:
         self._finishing = threading.Lock()
         self._surroundings = surroundings
         self._tree: Tree | None = None
+        self._at_end: contextlib.ExitStack | None = contextlib.ExitStack()
         self._captures = (Capture(command, raw=command.raw_stdout), Capture(command))
         self._lock = threading.Lock()  # for the captures and the fields below
         self._read_to = [0, 0]
@@ -192,6 +193,14 @@ class Process:
         """Return the ports that a background program has published on the host's loopback."""
         return self._tree.ports() if self._tree and self.running else []
 
+    def at_end(self, callback: Callable[[], object]) -> None:
+        """Have `callback` called once the program is over, before `wait` returns, or else now."""
+        with self._lock:
+            if self._at_end is not None:
+                self._at_end.callback(callback)
+                return
+        callback()
+
     def ask_to_stop(self) -> None:
         """Begin to end the program and all that it started, without waiting for that."""
         self._end("stopped")
@@ -262,9 +271,15 @@ class Process:
             self._result = error
         finally:
             self._finish = tuple  # what appears from now on is the user's
-            _running.discard(self)
-            self._over.set()
-            self._started.set()
+            with self._lock:
+                callbacks, self._at_end = self._at_end, None
+            try:
+                if callbacks:
+                    callbacks.close()
+            finally:
+                _running.discard(self)
+                self._over.set()
+                self._started.set()
 
     def _run(self, launch: Launch, spawn: Spawn, stack: contextlib.ExitStack) -> int:
         woken, wake = pipe(stack, stack)

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import attrs
 
 from toolcall_safe_path import PathPolicy
+from toolcall_safe_path.history import UndoPolicy
 from toolcall_spi import (
     Check,
     Factory,
@@ -21,7 +22,7 @@ from ._programs import Programs
 
 T = TypeVar("T", bound=attrs.AttrsInstance)
 
-PROJECT_SETTINGS: tuple[type, ...] = (PathPolicy, SandboxPolicy)
+PROJECT_SETTINGS: tuple[type, ...] = (PathPolicy, SandboxPolicy, UndoPolicy)
 """The classes that a program tool reads from the `project` table."""
 
 
@@ -36,7 +37,7 @@ def job_settings(own: Any, followed: T | None, cls: type[T]) -> T:
     known = attrs.fields_dict(cls)
     given = attrs.asdict(own, filter=lambda field, value: value is not None and field.name in known)
     if followed is not None:
-        return attrs.evolve(followed, **given)
+        return cls(**attrs.asdict(followed, recurse=False) | given)
     if not (own.base_path or own.default_base_path):
         raise ValueError("It needs base_path, unless the tool that it follows is configured too.")
     return cls(**{"base_path": own.default_base_path, **given})

@@ -17,6 +17,7 @@ from .._errors import (
     CommandError,
 )
 from .._jobs import Job
+from .._process import Process
 from ._programs import ProgramCall, Programs
 
 
@@ -51,7 +52,7 @@ class JobPlan:
 
     Attributes:
         command: What to run. Its time limit is lifted, and its input stays open unless it has one.
-        fields: What each result says about the job, such as its command.
+        fields: What each result says about the job. It must have `command`.
         explain: Returns the tool's own notes on how it ended.
     """
 
@@ -82,7 +83,10 @@ class JobRunner:
 
     def run(self, args: JobArguments, context: Context) -> dict[str, Any]:
         """Do what the arguments ask, and return the tool's result."""
-        with self.programs.call(self.tool, args.action, context, changes=False) as call:
+        # What a job changes while a call starts, awaits or stops it is that call's change.
+        acts = args.action != "list" and (args.action != "read" or bool(args.wait_for))
+        summary = args.command or f"{args.action} job {args.job_id}"
+        with self.programs.call(self.tool, summary, context, changes=acts) as call:
             self._sweep(call)
             if args.action == "list":
                 fields = {"jobs": [self._status(job) for job in self.programs.jobs.of(self.tool)]}
@@ -92,7 +96,7 @@ class JobRunner:
 
     def _act(self, args: JobArguments, context: Context, call: ProgramCall) -> dict[str, Any]:
         if args.action == "start":
-            job = self._start(self.plan(args.command or "", args.cwd, context), call)
+            job = self._start(self.plan(args.command or "", args.cwd, context), call, context)
         else:
             job = self.programs.jobs.find(self.tool, args.job_id or 0)
         waited = {}
@@ -121,15 +125,19 @@ class JobRunner:
             call.notes += [*outcome.notes, *job.explain(outcome)]
         return status | waited | self.streams(output)
 
-    def _start(self, plan: JobPlan, call: ProgramCall) -> Job:
+    def _start(self, plan: JobPlan, call: ProgramCall, context: Context) -> Job:
         stdin = plan.command.stdin or None
         command = attrs.evolve(plan.command, timeout=None, stdin=stdin, background=True)
+
+        def start() -> Process:
+            with self.programs.workspace.background(str(plan.fields["command"])) as lease:
+                ask = context.ask if context.can_ask else None
+                process = self.programs.executor.start(call.keeping(command), ask=ask)
+                process.at_end(lease.pop_all().close)
+            return process
+
         return self.programs.jobs.start(
-            self.tool,
-            lambda: self.programs.executor.start(call.keeping(command)),
-            limit=self.limit,
-            fields=plan.fields,
-            explain=plan.explain,
+            self.tool, start, limit=self.limit, fields=plan.fields, explain=plan.explain
         )
 
     def _sweep(self, call: ProgramCall) -> None:
