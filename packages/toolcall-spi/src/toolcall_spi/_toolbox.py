@@ -182,7 +182,7 @@ class Toolbox:
         self, name: str, arguments: Arguments = None, *, context: Context | None = None
     ) -> dict[str, Any]:
         """Run `call` in a thread. Cancelling the task cancels the tool and lets it clean up."""
-        self._find(name)
+        read_only = self._find(name).definition.read_only
         with self._lock:
             if self._workers is None:
                 from ._workers import Workers  # Importing asyncio takes longer than all the rest.
@@ -190,7 +190,8 @@ class Toolbox:
                 self._workers = Workers()
             workers = self._workers
         context = context or Context()
-        return await workers.run(partial(self.call, name, arguments, context=context), context)
+        work = partial(self.call, name, arguments, context=context)
+        return await workers.run(work, context, read_only=read_only)
 
     def is_read_only(self, name: str, arguments: Arguments = None) -> bool:
         """Whether this call would change nothing. False for a call that is not valid."""

@@ -21,13 +21,16 @@ GRACE_SECONDS = 10
 class Workers:
     def __init__(self) -> None:
         self._pool = concurrent.futures.ThreadPoolExecutor(MAX_THREADS, "toolcall")
+        # Reads have threads of their own, since any number of writes may be waiting for a lock.
+        self._reading_pool = concurrent.futures.ThreadPoolExecutor(MAX_THREADS, "toolcall-read")
         self._running: dict[concurrent.futures.Future[object], Context] = {}
         self._lock = threading.Lock()
 
-    async def run(self, work: Callable[[], T], context: Context) -> T:
+    async def run(self, work: Callable[[], T], context: Context, *, read_only: bool) -> T:
+        pool = self._reading_pool if read_only else self._pool
         with self._lock:
             try:
-                job = self._pool.submit(contextvars.copy_context().run, work)
+                job = pool.submit(contextvars.copy_context().run, work)
             except RuntimeError as error:
                 context.cancel()  # The pool may have queued the work before it failed.
                 raise ToolExecutionError(f"The call could not start: {error}") from error
@@ -53,6 +56,7 @@ class Workers:
     def close(self) -> None:
         with self._lock:
             self._pool.shutdown(wait=False)
+            self._reading_pool.shutdown(wait=False)
             running = self._running.copy()
         for context in running.values():
             context.cancel()

@@ -8,16 +8,19 @@ from toolcall_spi import InvalidToolCallError, ToolConfigurationError, ToolError
 
 from .call import call
 from .doctor import doctor
+from .history import changes, undo
 from .list_tools import list_tools
 from .serve import serve
 from .setup import setup
 
 _COMMANDS = [
     call,
+    changes,
     doctor,
     list_tools,
     serve,
     setup,
+    undo,
 ]
 _EXIT_CODES = {InvalidToolCallError: 2, ToolNotFoundError: 2, ToolConfigurationError: 3}
 

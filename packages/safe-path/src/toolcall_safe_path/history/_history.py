@@ -173,6 +173,15 @@ class History:
         with self._opened():
             return net_steps(self._journal.steps(change))
 
+    def versions(self, wanted: Callable[[str], bool]) -> list[tuple[str, Version]]:
+        """Return each version on record of the paths that pass a test, with its path."""
+        if not self.policy.undo:
+            return []
+        with self._opened():
+            paths = filter(wanted, self._journal.paths())
+            steps = [step for path in paths for step in self._journal.steps_at(path)]
+        return [*{(s.path, version) for s in steps for version in (s.before, s.after) if version}]
+
     def read(self, version: Version) -> bytes | None:
         """Return a file's bytes or a link's target, unmasked, or None if that was not kept."""
         with self._opened():

@@ -130,6 +130,10 @@ class Journal:
         """Return a change's steps, oldest first."""
         return self._steps("change = ? ORDER BY id", change)
 
+    def paths(self) -> list[str]:
+        """Return every path that has a step."""
+        return [os.fsdecode(path) for (path,) in self.store.run("SELECT DISTINCT path FROM steps")]
+
     def steps_at(self, path: str) -> list[Step]:
         """Return all steps from or to exactly this path, newest first."""
         return self._steps("path = ?1 OR destination = ?1 ORDER BY id DESC", os.fsencode(path))
