@@ -10,7 +10,7 @@ import time
 import trees
 from harness import OURS, Row
 
-from toolcall_safe_path import Report, Workspace, state_folder
+from toolcall_safe_path import Report, Workspace
 
 SHADOW = "shadow git"
 
@@ -36,6 +36,7 @@ class ShadowGit:
 
 
 def rows(work):
+    os.environ["XDG_STATE_HOME"] = str(work / "state")
     for size in trees.SIZES:
         tree = trees.copy(size, work / size)
         yield from _rows_of(size, tree, work)
@@ -55,7 +56,7 @@ def _rows_of(size, tree, work):
             return _seconds(lambda: _call(workspace, lambda: None))
 
     def ours_first():
-        shutil.rmtree(state_folder("history"))
+        shutil.rmtree(work / "state", ignore_errors=True)
         return open_and_call()
 
     def shadow_first():
