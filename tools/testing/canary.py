@@ -55,6 +55,12 @@ def sandbox(request):
     return request.param
 
 
+def require_sandbox():
+    """Skip the test if no sandbox works on this machine."""
+    if not any(status.works for status in check_sandboxes()):
+        missing("no sandbox works here")
+
+
 @pytest.fixture
 def canary(monkeypatch):
     """A `Canary`. HOME is its fake home folder for the length of the test."""

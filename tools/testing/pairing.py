@@ -79,11 +79,12 @@ def _mistral(messages):
 
 
 def _responses(items):
+    calls = ("function_call", "custom_tool_call", "shell_call", "apply_patch_call")
     due = Counter()
     for item in [] if isinstance(items, str) else items:
-        if item.get("type") in ("function_call", "custom_tool_call"):
+        if item.get("type") in calls:
             due[item["call_id"]] += 1
-        elif item.get("type") in ("function_call_output", "custom_tool_call_output"):
+        elif item.get("type") in [f"{call}_output" for call in calls]:
             if not due[item["call_id"]]:
                 yield f"No tool call found for function call output with call_id {item['call_id']}"
             due[item["call_id"]] -= 1

@@ -34,12 +34,21 @@ def _chat(text, calls):
     return head | {"choices": [choice], "usage": usage}
 
 
+def _responses_call(id, name, arguments):
+    # For a built-in tool, the name is the item's type and the arguments are its fields.
+    if name in ("shell_call", "apply_patch_call"):
+        return {"type": name, "id": f"item_{id}", "call_id": id, "status": "completed", **arguments}
+    return {
+        "type": "function_call",
+        "call_id": id,
+        "name": name,
+        "arguments": _json_text(arguments),
+    }
+
+
 def _responses(text, calls):
     content = [{"type": "output_text", "text": text, "annotations": []}]
-    output = [
-        {"type": "function_call", "call_id": id, "name": name, "arguments": _json_text(args)}
-        for id, name, args in calls
-    ] or [
+    output = [_responses_call(*call) for call in calls] or [
         {
             "type": "message",
             "id": "msg_1",
