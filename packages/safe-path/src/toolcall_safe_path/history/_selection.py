@@ -7,7 +7,7 @@ from .._errors import PathError
 from .._names import beneath
 from .._root import Root
 from ._journal import Journal
-from ._records import Change, Step
+from ._records import Change, Step, same_content
 from ._retention import what_was_dropped
 
 Status = Literal["nothing_to_undo", "not_kept", "conflict"]
@@ -63,6 +63,7 @@ def select(
         raise UndoError("nothing_to_undo", f"Change {change.id} has nothing to undo at this path.")
     if any(step.destination for step in chosen):
         return change, in_force
+    chosen = _latest_runs(chosen)
     # The folders that were made for the path, or deleted with it, go the same way.
     above = [
         step
@@ -91,6 +92,17 @@ def _latest_step(journal: Journal, names: set[str]) -> Step:
             "person's own work. To take it back all the same, name that change.",
         )
     return latest
+
+
+def _latest_runs(steps: list[Step]) -> list[Step]:
+    """Return each path's steps since another change last had its turn at that path."""
+    runs: dict[str, list[Step]] = {}
+    for step in steps:
+        run = runs.setdefault(step.path, [])
+        if run and not same_content(run[-1].after, step.before):
+            run.clear()
+        run.append(step)
+    return [step for run in runs.values() for step in run]
 
 
 def _is_within(step: Step, folder: str) -> bool:
