@@ -27,6 +27,7 @@ _IN_PYTHON_ENVIRONMENT = frozenset(
 # Only a program would choose one of these names.
 _ALWAYS_GENERATED = frozenset(
     {".angular", ".astro", ".docusaurus", ".gradle", ".next", ".nox", ".nuxt", ".parcel-cache"}
+    | {".pydantic-ai-harness"}
     | {".pnpm-store", ".svelte-kit", ".tox", ".turbo", ".vite", "__pycache__"}
 )
 # These are generated if git ignores them. Other ignored folders may hold uploads or notes.
