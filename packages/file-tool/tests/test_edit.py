@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from toolcall_file_tool._replace import replace
+from toolcall_file_tool._replace import replacements
 from toolcall_file_tool._results import RefusalError
 
 
@@ -39,10 +39,12 @@ def test_matching_agrees_with_a_regular_expression(text, old):
     text += "\n"
     expected, count = re.subn(old.replace("\n", "\r?\n"), "X", text)
     if count:
-        assert replace(text, old, "X", every=True) == expected
+        for start, end, new in reversed(replacements(text, old, "X", every=True)):
+            text = text[:start] + new + text[end:]
+        assert text == expected
     else:
         with pytest.raises(RefusalError):
-            replace(text, old, "X", every=True)
+            replacements(text, old, "X", every=True)
 
 
 def test_an_edit_that_depends_on_the_encoding_asks_for_it(shop):

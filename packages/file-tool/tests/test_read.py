@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from toolcall_file_tool import _read
+from toolcall_file_tool import _pages
 from toolcall_spi import InvalidToolCallError
 
 TEXT = "zażółć\r\n日本語 🙂\nend"
@@ -103,7 +103,7 @@ def test_pages_add_up_to_the_file(new_shop, text, max_bytes, limit, codec, chunk
     shop.put("a", text.encode(codec))
     pages, page = [], {"next_offset": 1}
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(_read, "_CHUNK", chunk)
+        patch.setattr(_pages, "_CHUNK", chunk)
         while "next_offset" in page:
             page = shop.read(
                 "a", offset=page["next_offset"], column=page.get("next_column"), limit=limit
@@ -123,7 +123,7 @@ def test_read_search_and_edit_count_lines_alike(shop, codec, end):
 
 
 def test_a_progress_line_is_one_line(shop, monkeypatch):
-    monkeypatch.setattr(_read, "_CHUNK", 4)
+    monkeypatch.setattr(_pages, "_CHUNK", 4)
     shop.put("a", "1%\r50%\r100%\ndone\n")
     assert shop.read("a", offset=2)["content"] == "done\n"
 

@@ -31,10 +31,10 @@ class NoSettings:
 class Names:
     fields = ("names", "more")
 
-    def text(self, data):
+    def text(self, data, arguments):
         return "\n".join(data["names"] + ["and more"] * data.get("more", False))
 
-    def shorten(self, data, room):
+    def shorten(self, data, arguments, room):
         return {"names": data["names"][: room // 10], "more": True}
 
 

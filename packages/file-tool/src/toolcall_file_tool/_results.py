@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 import toolcall_safe_path as safe_path
+from toolcall_safe_path.masking import MaskError
 
 Result = dict[str, Any]
 
@@ -26,6 +27,7 @@ _STATUSES = {
     safe_path.TooLargeError: "too_large",
     safe_path.LockError: "busy",
     safe_path.StateError: "io_error",
+    MaskError: "secret",
 }
 _SYSTEM = {
     errno.ENOENT: ("not_found", "It does not exist."),
@@ -67,15 +69,18 @@ def printable(text: str) -> str:
 
 
 def failure(path: str, error: OSError) -> Result:
+    """Return the result of an item that failed."""
     status, message = explain(error)
     return {"path": printable(path), "ok": False, "status": status, "message": printable(message)}
 
 
 def success(path: str, fields: Result) -> Result:
+    """Return the result of an item that was done."""
     return {"path": printable(path), "ok": True, "status": "ok", **fields}
 
 
 def stop_if(cancelled: Callable[[], bool]) -> None:
+    """Raise `RefusalError` if the caller has given up."""
     if cancelled():
         raise RefusalError("cancelled", "The call was cancelled before this was done.")
 
@@ -83,6 +88,7 @@ def stop_if(cancelled: Callable[[], bool]) -> None:
 def each(
     jobs: Iterable[tuple[str, Callable[[], Result]]], cancelled: Callable[[], bool]
 ) -> list[Result]:
+    """Run each path's job, and return one result for each. An `OSError` fails only its item."""
     results = []
     for path, job in jobs:
         try:

@@ -5,9 +5,11 @@ import webencodings
 from ._results import RefusalError
 
 CLIP = 300
+"""The most characters of one line that a match or a diff shows."""
 
 
 def encoding_of(charset: str | None) -> webencodings.Encoding:
+    """Return the encoding of a web label, or UTF-8 for none. Raises `ValueError` if unknown."""
     if charset is None:
         return webencodings.UTF8
     found = webencodings.lookup(charset) if charset.isascii() else None
@@ -19,7 +21,8 @@ def encoding_of(charset: str | None) -> webencodings.Encoding:
     return found
 
 
-def not_text(encoding: webencodings.Encoding, advice: str = "") -> RefusalError:
+def wrong_encoding(encoding: webencodings.Encoding, advice: str = "") -> RefusalError:
+    """Return the refusal of bytes that this encoding cannot read."""
     return RefusalError(
         "not_text",
         f"The file is not valid {encoding.name} text. If it has another encoding, name that as "
@@ -27,12 +30,18 @@ def not_text(encoding: webencodings.Encoding, advice: str = "") -> RefusalError:
     )
 
 
-def binary(advice: str = "") -> RefusalError:
+def holds_nul(advice: str = "") -> RefusalError:
+    """Return the refusal of a file with NUL bytes."""
     return RefusalError(
         "not_text",
         "The file holds NUL bytes: it is binary, UTF-32, or UTF-16 without a byte-order mark, "
         f'for which charset is "utf-16le" or "utf-16be".{advice}',
     )
+
+
+def line_end_of(text: str) -> str:
+    """Return the character that ends lines. A lone CR does so only in a text without LF."""
+    return "\r" if "\r" in text and "\n" not in text else "\n"
 
 
 def clip(line: str, around: int = 0) -> str:

@@ -19,16 +19,19 @@ Data = Mapping[str, Any]
 
 
 class View(Protocol):
-    """How some fields of a tool's results read as plain text, and how they are shortened."""
+    """How some fields of a tool's results read as plain text, and how they are shortened.
+
+    Each method also gets the `arguments` of the call, as the caller sent them.
+    """
 
     @property
     def fields(self) -> tuple[str, ...]:
         """The keys that it shows. It is used for a result that has the first of them."""
 
-    def text(self, data: Data, /) -> str:
+    def text(self, data: Data, arguments: Data, /) -> str:
         """Return those fields as text."""
 
-    def shorten(self, data: Data, room: int, /) -> Data:
+    def shorten(self, data: Data, arguments: Data, room: int, /) -> Data:
         """Return those fields cut to about `room` characters, saying how to get the rest.
 
         `data` must not be changed. It is called with ever better guesses until the result fits.
@@ -53,9 +56,10 @@ class Style:
 
 
 class ToolResult(dict[str, Any]):
-    """What `Toolbox.call` returns: the tool's data, and the `Style` in which to show it."""
+    """What `Toolbox.call` returns: the tool's data, and what is needed to show it."""
 
-    __slots__ = ("style",)
+    __slots__ = ("arguments", "style")
+    arguments: Data
     style: Style
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -69,7 +73,8 @@ class Presentation:
     `text` and the compact JSON of `data` each fit the budget, and say how to get what was cut.
     """
 
-    def __init__(self, result: Data, style: Style) -> None:
+    def __init__(self, result: Data, arguments: Data, style: Style) -> None:
+        self._arguments = arguments
         self._budget = style.budget
         self._cutter = Cutter(style.outputs)
         self._result, self._images = _take_images(result)
@@ -125,11 +130,11 @@ class Presentation:
         if self._view is None:
             return lay_out(data)
         own, others = self._split(data)
-        return self._view.text(own) + (f"\n{lay_out(others)}" if others else "")
+        return self._view.text(own, self._arguments) + (f"\n{lay_out(others)}" if others else "")
 
     def _shorten(self, room: int) -> Data:
         own, others = self._split(self._result)
-        shortened = self._view.shorten(own, room) if self._view else {}
+        shortened = self._view.shorten(own, self._arguments, room) if self._view else {}
         return {**shortened, **self._cutter.cut(others, room)}
 
     @staticmethod
@@ -147,10 +152,10 @@ class Presentation:
 class _ErrorView:
     fields = ("error",)
 
-    def text(self, data: Data) -> str:
+    def text(self, data: Data, arguments: Data) -> str:
         return str(data["error"])
 
-    def shorten(self, data: Data, room: int) -> Data:
+    def shorten(self, data: Data, arguments: Data, room: int) -> Data:
         return {"error": Cutter(Outputs()).cut_text(data["error"], room)}
 
 
@@ -161,17 +166,20 @@ def present(outcome: Data | BaseException, budget: int | None = None) -> Present
     a copy of a result, pass `box.budget`; the default is 45,000. Asking for the text, images or
     data raises `ToolExecutionError` if the result is not JSON data.
     """
-    style = outcome.style if isinstance(outcome, ToolResult) else None
-    if isinstance(outcome, BaseException):
+    arguments: Data = {}
+    if isinstance(outcome, ToolResult):
+        arguments, style = outcome.arguments, outcome.style
+    elif isinstance(outcome, BaseException):
         text = f"Tool call failed: {str(outcome) or type(outcome).__name__}"
         outcome = {"error": text.encode(errors="backslashreplace").decode()}
         style = Style(_ErrorView())
-    style = style or Style()
+    else:
+        style = Style()
     if budget is not None:
         if budget < MIN_BUDGET:
             raise ValueError(f"A budget is at least {MIN_BUDGET} characters, got {budget}.")
         style = attrs.evolve(style, budget=budget)
-    return Presentation(outcome, style)
+    return Presentation(outcome, arguments, style)
 
 
 def render(outcome: Data | BaseException, budget: int | None = None) -> str:

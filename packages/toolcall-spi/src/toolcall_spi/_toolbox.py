@@ -175,7 +175,7 @@ class Toolbox:
             raise
         except Exception as error:
             raise ToolExecutionError(f"{name} failed: {type(error).__name__}: {error}") from error
-        result.style = self._styles[name]
+        result.arguments, result.style = data, self._styles[name]
         return result
 
     async def acall(
