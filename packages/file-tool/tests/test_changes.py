@@ -16,8 +16,8 @@ def test_the_three_modes_under_default_settings(shop):
     refused = shop.write("a/b", mode="overwrite")
     assert "file_edit" in refused["message"]
     assert "file_write.allow_overwrite" in refused["message"]
-    assert shop.write("a/b", "\ufeff\n", mode="append")["bytes_written"] == 4
-    assert shop.get("a/b") == "é\r\n\ufeff\n".encode()
+    assert shop.write("a/b", "\ufeff\r\n", mode="append")["bytes_written"] == 5
+    assert shop.get("a/b") == "é\r\n\ufeff\r\n".encode()
     assert shop.write("c", mode="overwrite")["ok"]
     assert shop.write("d", mode="append")["ok"]
 

@@ -233,14 +233,14 @@ def test_lines_and_context_agree_with_a_plain_loop(repository, text, pattern, co
 
 
 def test_search_says_what_it_left_out(shop):
-    shop.put("image", b"\0caf\xc3\xa9"), shop.put(".env", "café"), shop.put("old", b"caf\xe9")
+    shop.put("image", b"\0caf\xc3\xa9"), shop.put("id_rsa", "café"), shop.put("old", b"caf\xe9")
     shop.put("z.min.js", "x" * 9000 + "café" + "y" * 9000), os.mkfifo(shop.path / "pipe")
     os.truncate(shop.put("huge"), 1 << 30)
     result = shop.call("file_search", pattern="café")
     [match] = result["matches"]
     assert ("xcaféy" in match["text"], len(match["text"]) < 400) == (True, True)
     assert all(
-        f": {name}" in result["message"] for name in ("image", ".env", "old", "pipe", "huge")
+        f": {name}" in result["message"] for name in ("image", "id_rsa", "old", "pipe", "huge")
     )
 
 

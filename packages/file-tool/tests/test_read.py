@@ -16,11 +16,22 @@ def test_one_bad_item_never_fails_its_batch(shop):
     (
         shop.put("a.txt", "File not found"),
         shop.put("folder/b"),
-        shop.put(".env"),
+        shop.put("id_rsa"),
         shop.put("big", "x" * 65537),
     )
     os.mkfifo(shop.path / "pipe")
-    paths = ["missing", "../x", "folder", "pipe", ".env", "", "big", "a.txt/x", "n" * 300, "a.txt"]
+    paths = [
+        "missing",
+        "../x",
+        "folder",
+        "pipe",
+        "id_rsa",
+        "",
+        "big",
+        "a.txt/x",
+        "n" * 300,
+        "a.txt",
+    ]
     *bad, good = shop.call("file_read", paths=paths)["files"]
     assert [item["status"] for item in bad] == [
         "not_found",

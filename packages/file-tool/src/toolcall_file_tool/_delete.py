@@ -10,12 +10,14 @@ import attrs
 from annotated_types import MaxLen
 
 from toolcall_safe_path import Root, SecretPathError
-from toolcall_spi import Context, Project, Tool, tool
+from toolcall_spi import Context, Outputs, Parameters, Project, Tool, tool
 
-from ._history import PERMANENT, History, change
+from ._history import PERMANENT, History, change, hidden_without_undo
+from ._paths import existing
 from ._results import RefusalError, Result
 from ._scope import Scope
 from ._settings import FileSettings
+from ._views import items_view
 
 
 @attrs.define
@@ -29,7 +31,7 @@ def create_for_files(settings: FileSettings, project: Project) -> Tool:
 
     def delete(given: str, history: History) -> Result:
         root = scope.root
-        path = root.relative(given, follow=False)
+        path = existing(scope, given)
         try:
             root.delete(path, dry_run=True)
         except IsADirectoryError:
@@ -50,6 +52,8 @@ def create_for_files(settings: FileSettings, project: Project) -> Tool:
     return tool(
         file_delete,
         description="Delete files. A link is deleted itself, not its target.",
+        parameters=Parameters(DeleteArguments, "file_delete", hidden=hidden_without_undo(project)),
+        view=items_view("files", project.shared(Outputs, Outputs)),
         tags=("file", "delete"),
         idempotent=True,
         open_world=False,
@@ -60,7 +64,7 @@ def create_for_directories(settings: FileSettings, project: Project) -> Tool:
     scope = Scope("directory_delete", settings, project, "file_delete")
 
     def delete(given: str, history: History) -> Result:
-        path = scope.root.relative(given, follow=False)
+        path = existing(scope, given)
         try:
             root = _root_that_may_delete(scope, path)
         except NotADirectoryError:
@@ -81,6 +85,10 @@ def create_for_directories(settings: FileSettings, project: Project) -> Tool:
     return tool(
         directory_delete,
         description="Delete directories with all in them, unless that is secret or protected.",
+        parameters=Parameters(
+            DeleteArguments, "directory_delete", hidden=hidden_without_undo(project)
+        ),
+        view=items_view("directories", project.shared(Outputs, Outputs)),
         tags=("file", "delete"),
         idempotent=True,
         open_world=False,

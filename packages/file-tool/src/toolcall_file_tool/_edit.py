@@ -13,12 +13,12 @@ from toolcall_spi import Context, Outputs, Parameters, Project, Tool, tool
 
 from ._diff import Trace
 from ._form import links_note
-from ._history import PERMANENT, History, change
+from ._history import PERMANENT, History, change, hidden_without_undo
 from ._paths import not_found, understand
 from ._replace import MAX_BYTES, replacements
 from ._results import RefusalError, Result, each, explain, printable, stop_if
 from ._scope import Scope
-from ._settings import FileSettings, UndoPolicy
+from ._settings import FileSettings
 from ._text import encoding_of, holds_nul, wrong_encoding
 
 # The model wrote the new text itself, so a longer diff would tell it little.
@@ -166,12 +166,11 @@ def _apply(
 
 def create(settings: FileSettings, project: Project) -> Tool:
     """Build the tool."""
-    hidden = [] if project[UndoPolicy].undo else ["permanent"]
     return tool(
         _Editor(settings, project).run,
         name="file_edit",
         description="Replace literal text in a file, and get a diff.",
-        parameters=Parameters(EditArguments, "file_edit", hidden=hidden),
+        parameters=Parameters(EditArguments, "file_edit", hidden=hidden_without_undo(project)),
         tags=("file", "write"),
         read_only=lambda args: args.dry_run,
         open_world=False,

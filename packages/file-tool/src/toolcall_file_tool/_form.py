@@ -69,10 +69,9 @@ def appending(old: bytes, content: str) -> Fitted:
             "The file is not UTF-8, so this content would mix two encodings in it. Add it with "
             'file_edit, and name the encoding as charset, such as "windows-1252".',
         )
-    end = _only_line_end(form.text)
-    if end and end != "\n" and _only_line_end(content) == "\n":
-        content = content.replace("\n", end)
-        notes.append(f"Its lines end in {_END_NAMES[end]}, so the new ones do too.")
+    if _only_line_end(form.text) == "\r\n" and _only_line_end(content) == "\n":
+        content = content.replace("\n", "\r\n")
+        notes.append("Its lines end in CRLF, so the new ones do too.")
     return Fitted(content.encode(form.codec), notes)
 
 

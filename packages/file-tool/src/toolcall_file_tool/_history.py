@@ -4,15 +4,20 @@ import contextlib
 import functools
 from collections.abc import Callable, Iterator, Sequence
 
-from toolcall_safe_path import Root
-from toolcall_safe_path.history import NotKeptError, Recording
-from toolcall_spi import Context
+from toolcall_safe_path.history import NotKeptError, Recording, UndoPolicy
+from toolcall_spi import Context, Project
 
+from ._paths import understand
 from ._results import RefusalError, Result, each, explain, failure
 from ._scope import Scope
 
 PERMANENT = "Go ahead even if too large to undo."
 _NAMED_PATHS = 5
+
+
+def hidden_without_undo(project: Project) -> list[str]:
+    """Return the parameters that mean nothing if the operator has turned undo off."""
+    return [] if project[UndoPolicy].undo else ["permanent"]
 
 
 class History:
@@ -56,7 +61,7 @@ def change(
     summary = " ".join(paths[:_NAMED_PATHS]) + (" ..." if paths[_NAMED_PATHS:] else "")
     with contextlib.ExitStack() as stack:
         try:
-            stack.enter_context(scope.root.batch(context.cancelled, _resolved(scope.root, paths)))
+            stack.enter_context(scope.root.batch(context.cancelled, _resolved(scope, paths)))
         except OSError as error:
             return [failure(path, error) for path, _ in jobs]
         recording = scope.workspace.history.recording(
@@ -66,13 +71,14 @@ def change(
         return each(((p, functools.partial(job, history)) for p, job in jobs), context.cancelled)
 
 
-def _resolved(root: Root, paths: list[str]) -> set[str]:
+def _resolved(scope: Scope, paths: list[str]) -> set[str]:
     """Return what the paths name, and what they lead to. A bad path is its job's to report."""
     found = set()
     for path in paths:
         with contextlib.suppress(OSError):
-            found.add(root.relative(path, follow=False))
-            found.add(root.relative(path))
+            meant = understand(scope, path)
+            found.add(scope.root.relative(meant, follow=False))
+            found.add(scope.root.relative(meant))
     return found
 
 

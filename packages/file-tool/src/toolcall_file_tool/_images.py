@@ -27,7 +27,8 @@ def describe(data: bytes) -> Result:
 
     An API that refuses an image refuses every later request of that conversation too.
     """
-    import imagesize  # It imports urllib.request, which takes longer than a read.
+    # Imported here, because it loads urllib.request, which takes longer than many reads.
+    import imagesize  # type: ignore[import-untyped]
 
     try:
         width, height = imagesize.get(io.BytesIO(data))

@@ -8,6 +8,7 @@ import attrs
 from toolcall_spi import Context, Project, Tool, tool
 
 from ._history import History, change
+from ._paths import existing, understand
 from ._results import RefusalError, Result, printable
 from ._scope import Scope
 from ._settings import FileSettings
@@ -30,8 +31,8 @@ def create(settings: FileSettings, project: Project) -> Tool:
         if args.destination.endswith("/") and not args.source.endswith("/"):
             message = "Give the destination's full new path, with no slash at its end."
             raise RefusalError("invalid_path", message)
-        source = root.relative(args.source, follow=False)
-        destination = root.relative(args.destination, follow=False)
+        source = existing(scope, args.source)
+        destination = root.relative(understand(scope, args.destination), follow=False)
         scope.check_place(source)
         scope.check_place(destination)
         made = scope.parents_for(destination)

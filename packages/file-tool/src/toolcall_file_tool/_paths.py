@@ -58,6 +58,15 @@ def not_found(scope: Scope, path: str) -> RefusalError:
     return RefusalError("not_found", f"It does not exist.{_suggestion(scope, path)}")
 
 
+def existing(scope: Scope, path: str) -> str:
+    """Return where a path leads, without following a link at its end. It must exist."""
+    meant = understand(scope, path)
+    resolved = scope.root.relative(meant, follow=False)
+    if scope.root.stat(resolved, follow=False) is None:
+        raise not_found(scope, meant)
+    return resolved
+
+
 def lookalike_note(scope: Scope, path: str) -> str:
     """Warn if a new path differs from one that exists only in what is hard to see."""
     start = _existing_part(scope, path)

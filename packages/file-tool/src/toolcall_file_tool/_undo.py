@@ -8,6 +8,7 @@ from toolcall_safe_path.history import UndoError, UndoRules
 from toolcall_spi import Context, Project, Tool, tool
 
 from ._move import SHARED
+from ._paths import understand
 from ._results import RefusalError, Result, each
 from ._scope import Scope
 from ._settings import FileSettings
@@ -36,7 +37,7 @@ def create(settings: FileSettings, project: Project) -> Tool:
         try:
             undone = writing.workspace.history.undo(
                 args.change,
-                args.path,
+                args.path and understand(writing, args.path),
                 skip_changed=args.skip_changed,
                 tool="file_undo",
                 rules=rules,

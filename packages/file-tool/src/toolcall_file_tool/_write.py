@@ -12,11 +12,11 @@ from toolcall_safe_path import Root
 from toolcall_spi import Context, Outputs, Parameters, Project, Tool, tool
 
 from . import _form
-from ._history import PERMANENT, History, change
+from ._history import PERMANENT, History, change, hidden_without_undo
 from ._paths import lookalike_note, understand
 from ._results import RefusalError, Result
 from ._scope import Scope
-from ._settings import Encoding, FileSettings, UndoPolicy
+from ._settings import Encoding, FileSettings
 from ._views import items_view
 
 # Of a larger file, only the start is read to learn its form.
@@ -152,9 +152,8 @@ def create(settings: FileSettings, project: Project) -> Tool:
     offered = {
         "files.mode=overwrite": settings.allow_overwrite,
         "files.encoding": settings.allow_binary,
-        "permanent": project[UndoPolicy].undo,
     }
-    hidden = [name for name, is_on in offered.items() if not is_on]
+    hidden = [name for name, is_on in offered.items() if not is_on] + hidden_without_undo(project)
     verbs = "Create, overwrite" if settings.allow_overwrite else "Create"
     default = " Content is Base64 by default." if settings.default_encoding == "base64" else ""
     edit = " To change one, use file_edit." if "file_edit" in project.tools else ""
