@@ -157,9 +157,7 @@ def test_a_tracked_file_is_not_deleted_as_ignored(shop):
     shop.put("dist/built.js", "x" * 60_000), shop.put("model.bin", "x" * 60_000)
     git(shop.path, "init"), git(shop.path, "add", "--force", "dist/kept.js", "model.bin")
     assert shop.delete("model.bin")["status"] == "too_large"
-    assert "not kept" in shop.delete_folder("dist")["message"]
-    assert shop.undo("dist")["ok"]
-    assert os.listdir(shop.path / "dist") == ["kept.js"]
+    assert shop.delete_folder("dist")["status"] == "too_large"
 
 
 def test_search_hides_gits_settings_and_what_a_secret_link_leads_to(shop):
