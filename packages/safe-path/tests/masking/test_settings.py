@@ -271,4 +271,4 @@ def test_old_revisions_are_masked_in_a_patch(secrets, put, git, options):
     git("rm", "-r", ".env", "my keys")
     shown = secrets.mask_patch(git("log", "-p", *options).stdout.decode())
     assert not re.search(r"first\d|later\d|closed\d", shown)
-    assert all(text in shown for text in ["Step 1", "Step 2", "PLAIN=text2", "DB_HOST=h1"])
+    assert all(text in shown for text in ["Step 1", "Step 2", "PLAIN=text2"])

@@ -1,12 +1,9 @@
 """The few of the user's git settings that shape what git reports, and who makes a commit."""
 
 import json
-import os
 from pathlib import Path
 
 from toolcall_safe_path.tree import Repository
-
-from ._files import config_home, read_text
 
 _CARRIED = ("user.name", "user.email", "init.defaultbranch", "core.autocrlf", "core.eol")
 
@@ -20,10 +17,7 @@ def home_files(root: Path) -> dict[str, str]:
         section, name = key.split(".")
         value = json.dumps(repository.get(key), ensure_ascii=False)
         lines.append(f"[{section}]\n\t{name} = {value}\n")
-    # Not the project's own setting, which could name any file of the user's.
-    outside = Repository(os.devnull)
-    excludes = outside.get("core.excludesfile", str(config_home() / "git/ignore"))
     return {
         ".config/git/config": "".join(lines),
-        ".config/git/ignore": read_text(Path(os.path.expanduser(excludes))),
+        ".config/git/ignore": repository.users_excludes(),
     }

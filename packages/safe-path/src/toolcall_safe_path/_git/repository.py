@@ -69,6 +69,10 @@ class Repository:
             os.environ.get("GIT_CONFIG_SYSTEM") or "/etc/gitconfig",
             f"{self._user_dir}/config",
             os.environ.get("GIT_CONFIG_GLOBAL") or os.path.expanduser("~/.gitconfig"),
+        ):
+            self._load(config, depth=0, active=True)
+        self._users_excludes = self.get("core.excludesfile", f"{self._user_dir}/ignore")
+        for config in (
             os.path.join(self.common, "config"),
             os.path.join(self.git_dir, "config.worktree"),
         ):
@@ -91,6 +95,10 @@ class Repository:
         users = self.get("core.excludesfile", f"{self._user_dir}/ignore")
         found = [os.path.join(self._worktree, os.path.expanduser(users))] if users else []
         return [*found, os.path.join(self.common, "info/exclude")]
+
+    def users_excludes(self) -> str:
+        """Return the user's own ignore rules. No setting of the project can choose that file."""
+        return read_text(os.path.expanduser(self._users_excludes))
 
     def _load(self, config: str, *, depth: int, active: bool) -> None:
         self.configs.append(config)

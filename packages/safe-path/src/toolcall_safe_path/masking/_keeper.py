@@ -95,15 +95,23 @@ class SecretKeeper:
         """Return a program's output, or any text that is not a file's, with secrets masked."""
         return self.redactor().redact(text)
 
-    def mask_patch(self, patch: str) -> str:
-        """Mask the output of `git diff`, `git show` or `git log -p`, with old values too."""
+    def mask_patch(self, patch: str, top: str = ".") -> str:
+        """Mask the output of `git diff`, `git show` or `git log -p`, with old values too.
+
+        Each line of a secret file is masked whole, since a hunk can start inside a long value.
+        `top` is the folder at which the patch's paths start.
+        """
 
         def masker_for(name: str) -> Callable[[str], str] | None:
             # Git puts a folder such as `a/` before the path, unless it is told not to.
-            treatments = {self._treatment(name), self._treatment(name.partition("/")[2] or name)}
-            for treatment in ("closed", "settings", "configuration"):
-                if treatment in treatments:
-                    return functools.partial(_mask_by_layout, treatment)
+            paths = (os.path.normpath(f"{top}/{p}") for p in (name, name.partition("/")[2] or name))
+            treatments = set(map(self._treatment, paths))
+            if "lifted" in treatments:
+                return None
+            if treatments & {"closed", "settings"}:
+                return functools.partial(_mask_by_layout, "closed")
+            if "configuration" in treatments:
+                return functools.partial(_mask_by_layout, "configuration")
             return None
 
         return self.redact(mask_patch(patch, masker_for))
