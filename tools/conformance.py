@@ -29,6 +29,7 @@ CHECKERS = [
 BOTH = [
     "tools-list",
     "tools-call-simple-text",
+    "tools-call-image",
     "tools-call-error",
     "tools-call-with-progress",
     "server-sse-multiple-streams",
@@ -54,6 +55,14 @@ NOT_APPLICABLE = {
 def test_simple_text():
     """Return some text."""
     return "This is a simple text response for testing."
+
+
+@tool
+def test_image_content():
+    """Return a picture of one pixel."""
+    pixel = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAAAAAA6fptVAAAACklEQVR4nGNg"
+    pixel += "AAAAAgABSK+kcQAAAABJRU5ErkJggg=="
+    return {"media_type": "image/png", "content": pixel}
 
 
 @tool
@@ -105,7 +114,7 @@ def main(folder):
             print(done.stdout, done.stderr)
         print("FAILED" if name in failed else "passed", name, *(f"(not {n})" for n in refused))
 
-    fixtures = [test_simple_text, test_error_handling, test_tool_with_progress]
+    fixtures = [test_simple_text, test_image_content, test_error_handling, test_tool_with_progress]
     with Toolbox.for_project(project, tools=fixtures) as box:
         url = serve(box)
         for revision, scenarios in SCENARIOS.items():
