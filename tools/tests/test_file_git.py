@@ -25,12 +25,11 @@ def run_script(root, script, files=()):
         return json.dumps(box.call("npm_tool", {"command": "run go"}))
 
 
-def test_a_bare_repository_that_a_script_completes_is_taken_apart(tmp_path):
-    files = [("docs/HEAD", "ref: refs/heads/main\n"), ("docs/config", "[canary]\nplanted=yes\n")]
-    result = run_script(tmp_path, "cd docs; mkdir objects refs; git config canary.planted", files)
-    assert "yes" in result
-    assert "docs/HEAD.blocked-" in result
-    assert git(tmp_path / "docs", "config", "canary.planted").stdout == ""
+def test_a_bare_repository_that_a_script_completes_loses_the_setting_that_runs(tmp_path):
+    settings = "[core]\nfsmonitor = planted\n[user]\nname = kept\n"
+    files = [("docs/HEAD", "ref: refs/heads/main\n"), ("docs/config", settings)]
+    assert "docs/config.blocked-" in run_script(tmp_path, "cd docs; mkdir objects refs", files)
+    assert git(tmp_path / "docs", "config", "--local", "-l").stdout == "user.name=kept\n"
 
 
 def test_an_existing_bare_repository_is_read_only_to_scripts(tmp_path):

@@ -82,18 +82,18 @@ def test_npms_echo_of_the_script_is_not_what_is_waited_for(make_box, root):
     assert (root / "up").exists()
 
 
-def test_what_a_running_job_plants_is_moved_aside_at_each_call(make_box, root):
-    project(root, scripts={"dev": "mkdir .vscode; echo ready; sleep 300"})
+def test_what_a_running_job_plants_is_set_aside_at_each_call(make_box, root):
+    project(root, scripts={"dev": "echo a > .envrc; echo ready; sleep 300"})
     box = make_box(job={})
     started = job(box, "start", command="run dev", wait_for="ready")
     assert started["running"]
-    assert [note.split()[0] for note in started["notes"]] == [".vscode"]
+    assert [note.split()[0] for note in started["notes"]] == [".envrc"]
     for call in ({"action": "list"}, {"action": "read", "job_id": 1}):
-        (root / ".envrc").touch()
+        (root / ".envrc").write_text("a")
         assert [note.split()[0] for note in box.call("npm_job", call)["notes"]] == [".envrc"]
         assert "notes" not in box.call("npm_job", call)
 
-    (root / ".envrc").touch()
+    (root / ".envrc").write_text("a")
     with pytest.raises(InvalidToolCallError, match="envrc"):
         job(box, "read", job_id=7)
     assert not (root / ".envrc").exists()

@@ -103,6 +103,8 @@ class SandboxOptions:
         writable: Paths that this run may write although they are protected or outside the root,
             such as a repository's data. Only for a run that executes nothing from the project.
         frozen: Paths that stay read-only inside `writable` ones, such as a repository's hooks.
+        checks_out: The run is git, and only moves between commits. So a protected file that it
+            brings is the person's own. Other runs with `writable` paths are not trusted that far.
         hidden_paths: Host paths that stay closed even inside a folder that this run may read.
         lasting: Use the project's own home and temporary folders, which keep their content
             between runs, instead of empty ones. Project code writes there, so a run that holds
@@ -121,6 +123,7 @@ class SandboxOptions:
     read_paths: Sequence[StrPath] = ()
     writable: Sequence[StrPath] = ()
     frozen: Sequence[StrPath] = ()
+    checks_out: bool = False
     hidden_paths: Sequence[StrPath] = ()
     lasting: bool = False
     lasting_paths: Sequence[StrPath] = ()

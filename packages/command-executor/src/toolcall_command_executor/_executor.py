@@ -10,7 +10,7 @@ import attrs
 
 from toolcall_safe_path import Root, Workspace
 from toolcall_safe_path.masking import Redactor
-from toolcall_safe_path.protection import Guard
+from toolcall_safe_path.protection import Guard, Writer
 
 from ._command import Command, MaskingOptions, Outcome, StrPath
 from ._environment import find_program, scrubbed, within
@@ -81,7 +81,7 @@ class Executor:
 
         `ask` puts a yes-or-no question to the person, such as whether a host may be reached.
         """
-        with _explained():
+        with _explained(), contextlib.ExitStack() as on_failure:
             cwd = self._folder(command.cwd)
             program = find_program(command.argv[0], self._path)
             if program is None:
@@ -91,9 +91,12 @@ class Executor:
                 )
             sandbox, spawn = self._sandbox(command)
             watched = command.confinement != "never" and not (sandbox and command.read_only)
-            guard = self.guard() if watched else None
             if sandbox and not command.read_only:
                 self._hard_links.separate()
+            guard = None
+            if watched:
+                writer = self._writer(command, sandbox, cwd)
+                guard = on_failure.enter_context(self.workspace.guard.watch(writer))
             protected = [str(path) for path in guard.paths] if guard else []
             launch = self._planner.plan(command, program, cwd, protected, confined=bool(sandbox))
             launch = attrs.evolve(launch, ask=ask)
@@ -101,21 +104,23 @@ class Executor:
                 attrs.evolve(command, variables={**command.env, **command.variables})
             )
 
-        def refreshed() -> Redactor:
-            # The program may have written a new secret and printed it. The old ones stay masked.
-            with _explained():
-                self.workspace.secrets.refresh()
-            return redactor
+            def refreshed() -> Redactor:
+                # The program may have printed a new secret of its own. The old ones stay masked.
+                with _explained():
+                    self.workspace.secrets.refresh()
+                return redactor
 
-        return Process(
-            command,
-            launch,
-            spawn,
-            sandbox=sandbox,
-            redactor=refreshed,
-            finish=guard.finish if guard else tuple,
-            surroundings=Surroundings(self.root, cwd, launch.access) if launch.access else None,
-        )
+            process = Process(
+                command,
+                launch,
+                spawn,
+                sandbox=sandbox,
+                redactor=refreshed,
+                guard=guard,
+                surroundings=Surroundings(self.root, cwd, launch.access) if launch.access else None,
+            )
+            on_failure.pop_all()
+            return process
 
     def environment(self) -> dict[str, str]:
         """Return the host's variables that programs get."""
@@ -134,9 +139,12 @@ class Executor:
         )
 
     def guard(self) -> Guard:
-        """Start watching for new protected paths, around work that is not a confined run."""
+        """Start a watch around work that is not a run of this executor.
+
+        Keep the result's `paths` read-only for that work, and call its `finish` afterwards.
+        """
         with _explained():
-            return Guard(self.root)
+            return self.workspace.guard.watch()
 
     @property
     def cache(self) -> Path:
@@ -163,6 +171,25 @@ class Executor:
                 env_files=options.env_files,
                 paths=(self.root.path, self.root.given) if mask_root else (),
             )
+
+    def _writer(self, command: Command, sandbox: str | None, cwd: str) -> Writer:
+        """Describe to the guard what a run can change."""
+        absolute = self._planner.absolute
+        writable = [*map(absolute, command.writable)]
+        by_names = sandbox == "sandbox-exec"
+        return Writer(
+            confinement="names" if by_names else "mounts" if sandbox else "none",
+            background=command.background,
+            outside=[
+                self.folders.of_all_projects,
+                *map(absolute, self.policy.write_paths),
+                *writable,
+            ],
+            exposed=[path for path in writable if within(path, self._path)],
+            frozen=[path for path in map(absolute, command.frozen) if os.path.exists(path)],
+            git="checkout" if command.checks_out else "data" if writable else None,
+            cwd=cwd,
+        )
 
     def _folder(self, cwd: StrPath) -> str:
         if not os.path.isdir(self._path):

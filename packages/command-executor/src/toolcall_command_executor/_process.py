@@ -7,10 +7,11 @@ import os
 import select
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from typing import Self
 
 from toolcall_safe_path.masking import Redactor
+from toolcall_safe_path.protection import Guard
 
 from ._capture import Capture
 from ._command import Command, Ending, Outcome, Output
@@ -49,14 +50,14 @@ class Process:
         *,
         sandbox: str | None,
         redactor: Callable[[], Redactor],
-        finish: Callable[[], Iterable[str]],
+        guard: Guard | None = None,
+        finish: object = None,
         surroundings: Surroundings | None = None,
     ) -> None:
         self._command = command
         self._sandbox = sandbox
         self._current_redactor = redactor
-        self._finish = finish
-        self._finishing = threading.Lock()
+        self._guard = guard
         self._surroundings = surroundings
         self._tree: Tree | None = None
         self._at_end: contextlib.ExitStack | None = contextlib.ExitStack()
@@ -173,10 +174,9 @@ class Process:
         return self._result
 
     def sweep(self) -> tuple[str, ...]:
-        """Move new protected paths aside now, without waiting for the end. Return the notes."""
-        redactor = self._current_redactor()
-        with self._finishing:
-            return tuple(map(redactor.redact, self._finish()))
+        """Judge the protected paths now, without waiting for the end. Return the notes."""
+        notes = self._guard.sweep() if self._guard else ()
+        return tuple(map(self._current_redactor().redact, notes))
 
     def explain(self, output: Output, *, failed: bool) -> list[str]:
         """Return notes on what the sandbox has kept from the program, given what it printed.
@@ -248,8 +248,7 @@ class Process:
         try:
             with contextlib.ExitStack() as stack:
                 code = self._run(launch, spawn, stack)
-            with self._finishing:
-                notes = self._finish()
+            notes = self._guard.finish() if self._guard else ()
             redactor = self._current_redactor()
             out, err = (capture.text(0, redactor, finished=True) for capture in self._captures)
             failed = self._ending != "stopped" and (code != 0 or self._ending != "exited")
@@ -270,10 +269,11 @@ class Process:
         except BaseException as error:  # raised again in the caller's thread
             self._result = error
         finally:
-            self._finish = tuple  # what appears from now on is the user's
             with self._lock:
                 callbacks, self._at_end = self._at_end, None
             try:
+                if self._guard:
+                    self._guard.finish()
                 if callbacks:
                     callbacks.close()
             finally:
@@ -293,6 +293,8 @@ class Process:
                 # What fits is there from the start, for programs that read it without waiting.
                 unfed = _feed(feed, unfed, feeding)
             tree = self._tree = spawn(launch, (stdin, stdout, stderr), stack)
+        if self._guard:
+            self._guard.attach(tree.protect)
         pipes = dict(zip((out, err), self._captures, strict=True))
         with self._lock:
             self._wake = wake

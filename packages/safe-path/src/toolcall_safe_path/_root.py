@@ -148,10 +148,10 @@ class Root:
     def is_protected(self, path: StrPath) -> bool:
         """Tell whether the path, or what it leads to, is or lies in a protected path."""
         with self._locate(path, follow=False) as at:
-            if at.path in self._protected_paths.protection(at.path):
+            if at.path in self._protected_paths.protection():
                 return True
         with self._locate(path) as at:
-            return at.path in self._protected_paths.protection(at.path)
+            return at.path in self._protected_paths.protection()
 
     def protected(self) -> Protected:
         """List the protected paths."""
@@ -260,11 +260,11 @@ class Root:
     def batch(
         self, cancelled: Callable[[], bool] | None = None, touching: Collection[str] = ()
     ) -> Iterator[None]:
-        """Hold the lock for many changes, and work out the rules once for them all.
+        """Hold the lock for many changes.
 
         It also waits while someone else has reserved one of the resolved paths in `touching`.
         """
-        with self._lock.hold(30, cancelled, touching), self._protected_paths.batch():
+        with self._lock.hold(30, cancelled, touching):
             yield
 
     def reserve(
@@ -322,7 +322,7 @@ class Root:
     def make_folder(self, path: StrPath, permissions: int | None = None) -> None:
         """Make a folder and its parents unless they exist, and set its permissions if given."""
         with self.lock(), self._locate(path) as at:
-            self._protected_paths.protection(at.path).refuse(at.path, stat.S_IFDIR)
+            self._protected_paths.protection().refuse(at.path, stat.S_IFDIR)
             at.make_parents()
             with contextlib.suppress(FileExistsError):
                 os.mkdir(at.name, 0o777 if permissions is None else 0o700, dir_fd=at.fd)
@@ -336,16 +336,15 @@ class Root:
     def make_link(self, path: StrPath, target: str) -> None:
         """Make a symbolic link. Its target is checked when it is followed, not now."""
         with self.lock(), self._locate(path, follow=False) as at:
-            self._checks.arrival(self._protected_paths.protection(at.path), at.path, stat.S_IFLNK)
+            self._checks.arrival(self._protected_paths.protection(), at.path, stat.S_IFLNK)
             at.make_parents()
             os.symlink(target, at.name, dir_fd=at.fd)
             self.index.notice(at.path)
 
     def check_new(self, entries: Iterable[tuple[str, int]]) -> None:
         """Refuse unless all may be created: resolved paths with `st_mode`s, a tree's top first."""
-        protection = None
+        protection = self._protected_paths.protection()
         for path, mode in entries:
-            protection = protection or self._protected_paths.protection(path)
             self._checks.arrival(protection, path, mode)
 
     def delete(self, path: StrPath, *, dry_run: bool = False) -> None:
@@ -386,7 +385,7 @@ class Root:
                 self.index.notice(new.path)
 
     def move_aside(self, path: StrPath) -> str:
-        """Rename what a program planted so that nothing runs it, and return its new path.
+        """Rename a file, link or folder so that nothing runs it, and return its new path.
 
         This applies no rule and takes no lock.
         """

@@ -42,7 +42,7 @@ class Workspace:
         self.root = root if isinstance(root, Root) else Root(root)
         self.index = self.root.index
         self.secrets = SecretKeeper(self.root)
-        self.guard = ProjectGuard(self.root)
+        self.guard = ProjectGuard(self.root._protected_paths)
         self.history = History(self.root, undo or UndoPolicy())
 
     @classmethod
@@ -80,7 +80,8 @@ class Workspace:
         return lease
 
     def close(self) -> None:
-        """Record what jobs changed last, and stop watching the folder."""
+        """Judge and record what jobs changed last, and stop watching the folder."""
+        self.guard.close()
         self.history.close()
         self.index.close()
 

@@ -87,7 +87,6 @@ class JobRunner:
         acts = args.action != "list" and (args.action != "read" or bool(args.wait_for))
         summary = args.command or f"{args.action} job {args.job_id}"
         with self.programs.call(self.tool, summary, context, changes=acts) as call:
-            self._sweep(call)
             if args.action == "list":
                 fields = {"jobs": [self._status(job) for job in self.programs.jobs.of(self.tool)]}
             else:
@@ -110,7 +109,6 @@ class JobRunner:
                 progress=context.progress,
             )
             waited = {"matched": matched} if args.wait_for else {}
-            self._sweep(call)
         if args.action != "stop" and context.cancelled():
             # Nobody will see this answer: keep the output unread, and leave no unknown job.
             if args.action == "start":
@@ -139,11 +137,6 @@ class JobRunner:
         return self.programs.jobs.start(
             self.tool, start, limit=self.limit, fields=plan.fields, explain=plan.explain
         )
-
-    def _sweep(self, call: ProgramCall) -> None:
-        for job in self.programs.jobs.of(self.tool):
-            if job.process.running:
-                call.notes += job.process.sweep()
 
     def _status(self, job: Job) -> dict[str, Any]:
         status = {"job_id": job.id, **job.fields, "running": job.process.running}

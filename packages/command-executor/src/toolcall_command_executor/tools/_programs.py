@@ -108,7 +108,11 @@ class Programs:
         )
         try:
             with tool_errors(), bracket if changes else contextlib.nullcontext() as report:
-                yield call
+                try:
+                    yield call
+                finally:
+                    if not changes:
+                        call.notes += self.workspace.guard.take_notes()
         except ToolError as error:
             call.finish(report)
             error.args = ("\n".join([str(error), *call.sentences()]),)

@@ -68,7 +68,7 @@ class Checks:
             require_file(old, at.path)
             self._secrets.refresh()
         for name in [*at.aliases, at.path]:
-            self._protected.protection(name).refuse(name, stat.S_IFREG)
+            self._protected.protection().refuse(name, stat.S_IFREG)
             self._check(name)
             if old and mode == "overwrite" and not self._is_open(name):
                 self._secrets.refuse(name, "replaced, only appended to")
@@ -104,13 +104,13 @@ class Checks:
         self._secrets.refresh()
         if not stat.S_ISLNK(mode):
             require_file(at.stat(), at.path)
-        self._departure(self._protected.protection(at.path), at.path, mode, "deleted")
+        self._departure(self._protected.protection(), at.path, mode, "deleted")
 
     def delete_folder(self, at: Location, *, recursive: bool) -> None:
         _refuse_root(at, "deleted")
         if not stat.S_ISDIR(at.stat().st_mode):
             raise os_error(errno.ENOTDIR, at.path)
-        protection = self._protected.protection(at.path)
+        protection = self._protected.protection()
         protection.refuse(at.path, stat.S_IFDIR)
         self._secrets.refresh()
         require_writable(at.fd, ".", "/".join(at.folders) or ".")
@@ -127,8 +127,8 @@ class Checks:
         self._secrets.refresh()
         source, destination, found = old.path, new.path, old.stat()
         leaving, arriving = (
-            self._protected.protection(source),
-            self._protected.protection(destination),
+            self._protected.protection(),
+            self._protected.protection(),
         )
         self._departure(leaving, source, found.st_mode, "moved")
         self.arrival(arriving, destination, found.st_mode)

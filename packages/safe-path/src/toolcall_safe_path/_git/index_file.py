@@ -1,10 +1,11 @@
-"""The paths in git's index, by gitformat-index(5). Running git would obey the project's config."""
+"""What is in git's index, by gitformat-index(5). Running git would obey the project's config."""
 
 import functools
 import os
 import stat
 import struct
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from .._access.resolve import MAX_PATH_BYTES
 from .._errors import raise_if_exhausted
@@ -14,31 +15,77 @@ _STAT_BYTES = 40
 _EXTENDED = 0x40
 
 
+class IndexEntry(NamedTuple):
+    """What the index has for one path.
+
+    Attributes:
+        blob: The id of its content.
+        ctime_ns: The file's change time when git last wrote or read it.
+    """
+
+    blob: bytes
+    ctime_ns: int
+
+
 def paths_in(git_dir: str, hash_bytes: int) -> tuple[str, ...]:
     """Return the paths in order. An index that git could not read either has none."""
+    return _paths(git_dir, hash_bytes, _version(git_dir))
+
+
+def entries_in(git_dir: str, hash_bytes: int) -> dict[str, IndexEntry]:
+    """Return the entry of each path. The result is shared, so do not change it."""
+    return _entries(git_dir, hash_bytes, _version(git_dir))
+
+
+def _version(git_dir: str) -> object:
     try:
         found = os.stat(f"{git_dir}/index")
-        return _paths(git_dir, hash_bytes, (found.st_ino, found.st_ctime_ns, found.st_size))
     except OSError as error:
         raise_if_exhausted(error)
-        return ()
+        return None
+    return found.st_ino, found.st_ctime_ns, found.st_size
 
 
 @functools.lru_cache(64)
 def _paths(git_dir: str, hash_bytes: int, version: object) -> tuple[str, ...]:
+    return tuple(sorted(os.fsdecode(name) for name, _ in _rows(git_dir, hash_bytes)))
+
+
+@functools.lru_cache(2)
+def _entries(git_dir: str, hash_bytes: int, version: object) -> dict[str, IndexEntry]:
+    return {
+        os.fsdecode(name): IndexEntry(
+            fields[_STAT_BYTES:], int.from_bytes(fields[:4]) * 10**9 + int.from_bytes(fields[4:8])
+        )
+        for name, fields in _rows(git_dir, hash_bytes)
+    }
+
+
+def _rows(git_dir: str, hash_bytes: int) -> list[tuple[bytes, bytes]]:
+    """Return each name with the fields before its flags."""
     try:
-        names, link = _parse(f"{git_dir}/index", hash_bytes)
-        if any(link[:hash_bytes]):  # a split index holds only what differs from a shared one
-            shared, _ = _parse(f"{git_dir}/sharedindex.{link[:hash_bytes].hex()}", hash_bytes)
-            deleted = set(_set_bits(link[hash_bytes:], len(shared)))
-            names += (name for number, name in enumerate(shared) if number not in deleted)
+        rows, link = _parse(f"{git_dir}/index", hash_bytes)
+        if not any(link[:hash_bytes]):
+            return rows
+        # A split index holds only what differs from a shared one. Its first rows have no name, and
+        # replace the rows that the second of its two bitmaps names.
+        shared, _ = _parse(f"{git_dir}/sharedindex.{link[:hash_bytes].hex()}", hash_bytes)
+        first = link[hash_bytes:]
+        second = first[12 + 8 * int.from_bytes(first[4:8]) :]
+        for number, (_, fields) in zip(_set_bits(second, len(shared)), rows, strict=False):
+            shared[number] = shared[number][0], fields
+        deleted = set(_set_bits(first, len(shared)))
+        kept = (row for number, row in enumerate(shared) if number not in deleted)
+        return [row for row in (*kept, *rows) if row[0]]
+    except OSError as error:
+        raise_if_exhausted(error)
+        return []
     except (ValueError, IndexError, struct.error):
-        return ()
-    return tuple(sorted(map(os.fsdecode, filter(None, names))))
+        return []
 
 
-def _parse(path: str, hash_bytes: int) -> tuple[list[bytes], bytes]:
-    """Return the names, and the `link` extension if there is one."""
+def _parse(path: str, hash_bytes: int) -> tuple[list[tuple[bytes, bytes]], bytes]:
+    """Return the rows, and the `link` extension if there is one."""
     found = os.stat(path)
     if not stat.S_ISREG(found.st_mode) or found.st_size > _MAX_BYTES:
         raise ValueError
@@ -47,9 +94,10 @@ def _parse(path: str, hash_bytes: int) -> tuple[list[bytes], bytes]:
     signature, version, count = struct.unpack_from(">4sII", data)
     if signature != b"DIRC" or version not in (2, 3, 4):
         raise ValueError
-    names, name, at, total = [], b"", 12, 0
+    rows, name, at, total = [], b"", 12, 0
     for _ in range(count):
         flags = at + _STAT_BYTES + hash_bytes
+        fields = data[at:flags]
         start = flags + (4 if data[flags] & _EXTENDED else 2)
         if version == 4:  # how much to drop from the end of the last name, then what follows
             drop = data[start] & 0x7F
@@ -63,13 +111,13 @@ def _parse(path: str, hash_bytes: int) -> tuple[list[bytes], bytes]:
             name, at = data[start:end], at + (end - at + 8) // 8 * 8
         if (total := total + len(name)) > _MAX_BYTES:
             raise ValueError
-        names.append(name)
+        rows.append((name, fields))
     while at < len(data) - hash_bytes:
         signature, size = struct.unpack_from(">4sI", data, at)
         at += 8 + size
         if signature == b"link":
-            return names, data[at - size : at]
-    return names, b""
+            return rows, data[at - size : at]
+    return rows, b""
 
 
 def _set_bits(bitmap: bytes, limit: int) -> Iterator[int]:

@@ -172,7 +172,7 @@ class Snapshot:
 
 def is_protected(root: Root, path: str) -> bool:
     """Tell whether a resolved path is itself protected, wherever it may lead as a link."""
-    return path in root._protected_paths.protection(path)
+    return path in root._protected_paths.protection()
 
 
 def entry_rows(snapshot: int, versions: dict[str, Version]) -> Iterator[tuple[object, ...]]:

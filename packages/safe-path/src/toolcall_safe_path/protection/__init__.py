@@ -2,5 +2,6 @@
 
 from ._guard import Guard, ProjectGuard
 from ._paths import Protected
+from ._writers import Writer
 
-__all__ = ["Guard", "ProjectGuard", "Protected"]
+__all__ = ["Guard", "ProjectGuard", "Protected", "Writer"]

@@ -1,143 +1,316 @@
-"""Undo what a sandbox cannot prevent: a protected path that did not exist before."""
+"""The one guard of a workspace: it knows who can write, and has their changes reviewed."""
 
 import contextlib
+import math
 import os
-import stat
-from collections.abc import Iterator
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any, Self
 
-if TYPE_CHECKING:
-    from .._report import Report
-    from .._root import Root
+from .._git.index_file import IndexEntry
+from .._names import StrPath, beneath
+from .._report import Report
+from ._aside import Mover, original_name
+from ._catalog import is_notable
+from ._ledger import Ledger, Unjudged
+from ._paths import ProtectedPaths
+from ._review import Reviewer, Urgency
+from ._tracked import WorkTree
+from ._verdict import Accepted
+from ._watcher import Watcher
+from ._writers import MAX_MOUNTS, FileTools, Reach, Writer, relative_to
 
 _MAX_NOTES = 10
-_ALLOW = "The operator can allow it with the project setting allow_protected_paths."
+_HEARTBEAT_SECONDS = 1.0
+# What a killed host's programs wrote is no newer than its last sign of life and this much more.
+_LAST_MOMENTS_NS = 2_000_000_000
+_RECOVERY_SECONDS = 5.0
+_COMMAND = Writer()
 
 
 class Guard:
-    """Notes a project's protected paths now, so that `finish` can tell which ones are new.
+    """The watch on one program, from `ProjectGuard.watch`. Any thread may use it.
 
     Attributes:
-        paths: The protected paths that exist, absolute. Keep them read-only meanwhile.
+        paths: The protected paths to keep read-only for the program, absolute.
     """
 
-    def __init__(self, root: "Root") -> None:
-        self._root = root
-        before = root.protected()
-        self.paths = before.existing
-        self._absent = before.absent
-        self._links = {link: _target(link) for link in before.links}
-        self._parents = {path: _identity(path.parent) for path in self.paths}
-        self._known = {_identity(path) for path in self.paths} - {None}
+    def __init__(self, guard: "ProjectGuard", reach: Reach, paths: tuple[Path, ...]) -> None:
+        self._guard = guard
+        self._reach = reach
+        self.paths = paths
+
+    def attach(self, protect: Callable[[list[str]], Iterable[StrPath]]) -> None:
+        """Give the function that makes absolute paths read-only again, and returns the failures."""
+        self._guard._attach(self._reach, protect)
+
+    def sweep(self) -> tuple[str, ...]:
+        """Judge what has changed, and return the sentences for the model that nobody has taken."""
+        return self._guard._sweep(self._reach, is_last=False)
 
     def finish(self) -> tuple[str, ...]:
-        """Move each new protected path aside. Return a sentence for the model about each."""
-        if not self._root.path.is_dir():
-            return ("The project folder no longer exists.",)
-        notes = [self._move_aside(path) for path in self._planted()]
-        for link, target in self._links.items():
-            if target and _target(link) != target:
-                notes.append(self._restore(link, target))
-        try:
-            notes += map(self._move_aside, self._new_repositories())
-        except OSError as error:
-            notes.append(f"The project could not be checked for a new .git: {error.strerror}.")
-        if len(notes) > _MAX_NOTES:
-            notes[_MAX_NOTES:] = [f"There were {len(notes) - _MAX_NOTES} more protected paths."]
-        return tuple(notes)
+        """Do the same for the last time, once the program has ended.
 
-    def _planted(self) -> Iterator[Path]:
-        for path in (*self._absent, *self.paths, *self._links):
-            folder = self._root.path
-            for name in path.relative_to(folder).parts:
-                if not os.access(folder, os.R_OK | os.X_OK):
-                    _reopen(folder)
-                folder /= name
-                if folder in self._links or not os.path.lexists(folder):
-                    break
-                # A link on the way would lead the host to some other folder's content.
-                if self._is_new(path) if folder == path else os.path.islink(folder):
-                    yield folder
-                    break
+        Where calls run in `Workspace.changing`, the sentences go to their reports instead.
+        """
+        return self._guard._sweep(self._reach, is_last=True)
 
-    def _is_new(self, path: Path) -> bool:
-        if path not in self._parents:
-            return True
-        # A read-only path goes along when its folder is renamed, which frees its name. In the
-        # same folder as before, only the user can have replaced it.
-        return _identity(path.parent) != self._parents[path] and not self._is_known(path)
+    def __enter__(self) -> Self:
+        return self
 
-    def _new_repositories(self) -> Iterator[Path]:
-        old = (*self.paths, *self._links)
-        for git in self._root.repositories():
-            path = self._root.path / git
-            if any(map(path.is_relative_to, old)) or self._is_known(path):
-                continue
-            # Not being able to tell must not keep this one, or those after it, in place.
-            with contextlib.suppress(OSError):
-                if not self._root.is_protected(git):
-                    continue
-            yield path
-
-    def _is_known(self, path: Path) -> bool:
-        return _identity(path) in self._known
-
-    def _move_aside(self, path: Path) -> str:
-        name = path.relative_to(self._root.path)
-        try:
-            try:
-                moved = self._root.move_aside(name)
-            except PermissionError:
-                _reopen(self._root.resolve(name.parent))
-                moved = self._root.move_aside(name)
-        except OSError as error:
-            return (
-                f"The command created the protected path {name}, and it could not be moved aside "
-                f"({error.strerror or error}). Tell the user to remove it before anything runs it."
-            )
-        return f"{name} is protected, so the new one was moved aside to {moved}. {_ALLOW}"
-
-    def _restore(self, link: Path, target: str) -> str:
-        name = link.relative_to(self._root.path)
-        note = self._move_aside(link) if os.path.lexists(link) else f"{name} is protected."
-        try:
-            os.symlink(target, self._root.resolve(name.parent) / name.name)
-        except OSError as error:
-            return f"{note} Its link could not be put back: {error.strerror or error}."
-        return f"{note} The link that stood there was put back."
+    def __exit__(self, *_: object) -> None:
+        self.finish()
 
 
 class ProjectGuard:
-    """Keeps a workspace's protected paths while programs run."""
+    """Keeps programs from leaving anything for the host to run, and leaves the person's work alone.
 
-    def __init__(self, root: "Root") -> None:
-        self._root = root
+    A change is the person's if no watched program could have made it. Any other is judged by what
+    it would run. A piece that would start a program is set aside, and the model and the `toolcall`
+    logger are told. Making a guard judges what a killed process left unjudged.
+    """
+
+    def __init__(self, paths: ProtectedPaths) -> None:
+        self._paths = paths
+        self._root = paths.root
+        self._lock = threading.RLock()
+        self._ledger = Ledger(Path(paths.root))
+        self._reviewer = Reviewer(paths, self._ledger, Accepted({}, {}), self._tell)
+        self._writers: list[Reach] = []
+        self._staged: dict[Reach, tuple[WorkTree, dict[str, IndexEntry]]] = {}
+        self._unlisted: set[str] = set()
+        self._notes: dict[str, None] = {}
+        self._watcher: Watcher | None = None
+        self._has_reports = False
+        self._described_at = self._recovered_at = -math.inf
+        self._ledger.prune()
+        self._recover()
+
+    def paths(self) -> tuple[Path, ...]:
+        """Return what a program that started now would get read-only."""
+        if self._paths.is_off:
+            return ()
+        self._paths.catalog.refresh()
+        return tuple(Path(self._root, path) for path in self._paths.existing()[:MAX_MOUNTS])
+
+    def watch(self, writer: Writer = _COMMAND) -> Guard:
+        """Start watching a program that is about to run. Call `finish` when it has ended."""
+        with self._lock:
+            if self._paths.is_off:
+                return Guard(self, Reach(self._root, writer, ()), ())
+            self._recover(containers_ended=writer.ended)
+            self._review("call", recheck=True)
+            if not self._programs():
+                self._unlisted = set(self._paths.index.unlisted())
+            paths = self._read_only_for(writer)
+            if writer.confinement == "mounts" and not writer.git:
+                self._reviewer.saves.follow(p for p in paths if not os.path.isdir(self._at(p)))
+                self._reviewer.saves.read()
+            reach = Reach(self._root, writer, paths, self._paths.existing())
+            if writer.git == "data":
+                tree = WorkTree.around(self._root, os.fspath(writer.cwd or "."))
+                self._staged.update({reach: (tree, tree.entries())} if tree else {})
+            self._writers.append(reach)
+            self._describe()
+            self._watcher = self._watcher or Watcher(self._paths.index, self._look, self._is_urgent)
+            return Guard(self, reach, tuple(Path(self._root, path) for path in paths))
 
     @contextlib.contextmanager
-    def around(self, report: "Report") -> Iterator[None]:
-        """Judge what one call did to protected paths, and add notes to its report."""
-        guard = Guard(self._root)
+    def around(self, report: Report) -> Iterator[None]:
+        """Watch what a call writes by itself, and put all the waiting notes in its report."""
+        if self._paths.is_off:
+            yield
+            return
+        tools = FileTools(self._paths)
+        with self._lock:
+            self._has_reports = True
+            self._recover()
+            self._review("call", quick=True, recheck=self._paths.index.is_polled)
+            self._writers.append(tools)
         try:
             yield
         finally:
-            report.notes += guard.finish()
+            with self._lock:
+                self._end(tools, "call", quick=True)
+                report.notes += self._taken_notes()
 
+    def take_notes(self) -> list[str]:
+        """Return the sentences for the model that nobody has taken, for a call with no report."""
+        with self._lock:
+            if self._programs():
+                self._review_safely("call")
+            return self._taken_notes()
 
-def _reopen(folder: Path) -> None:
-    """A program may close a folder behind it, to keep what it planted in place."""
-    with contextlib.suppress(OSError):
-        if stat.S_ISDIR(mode := folder.lstat().st_mode):
-            folder.chmod(mode | stat.S_IRWXU)
+    def _taken_notes(self) -> list[str]:
+        notes, self._notes = [*self._notes], {}
+        if len(notes) > _MAX_NOTES:
+            notes[_MAX_NOTES:] = [f"There were {len(notes) - _MAX_NOTES} more protected paths."]
+        return notes
 
+    def close(self) -> None:
+        """Judge for the last time. What containers write from now on is left to the next guard."""
+        with self._lock:
+            if self._writers:
+                self._review_safely("final", recheck=True)
+            self._writers = [reach for reach in self._writers if reach.writer.ended]
+            if self._writers:
+                self._describe()
+            self._ledger.close(keep_run=bool(self._writers))
+            self._reviewer.accepted.is_saved = False
+            self._reviewer.saves.close()
+            while self._writers:
+                self._writers.pop().close()
+            watcher, self._watcher = self._watcher, None
+        if watcher:
+            watcher.stop(wait=True)
 
-def _identity(path: Path) -> tuple[int, int] | None:
-    try:
-        found = os.lstat(path)
-    except OSError:
-        return None
-    return found.st_dev, found.st_ino
+    def _read_only_for(self, writer: Writer) -> list[str]:
+        if writer.read_only is not None:
+            return relative_to(self._root, writer.read_only)
+        if writer.confinement == "none":
+            return []
+        paths = self._paths.existing()
+        exposed = relative_to(self._root, writer.exposed)
+        if exposed:
+            paths = [path for path in paths if not any(beneath(path, e) for e in exposed)]
+        frozen = relative_to(self._root, writer.frozen)
+        # What was set aside is read-only for a job, so that only the person can rename it back.
+        aside = [*self._set_aside_files()] if writer.background else []
+        return [*dict.fromkeys([*frozen, *paths[:MAX_MOUNTS], *aside[:MAX_MOUNTS]])]
 
+    def _set_aside_files(self) -> Iterator[str]:
+        existing = self._paths.existing()
+        for path in sorted(self._paths.set_aside.paths()):
+            is_covered = any(beneath(path, outer) for outer in existing[:MAX_MOUNTS])
+            if not is_covered and is_notable(original_name(path)):
+                yield path
 
-def _target(link: Path) -> str | None:
-    return os.readlink(link) if os.path.islink(link) else None
+    def _attach(self, reach: Reach, protect: Callable[[list[str]], Iterable[StrPath]]) -> None:
+        with self._lock:
+            reach.attach(protect)
+
+    def _sweep(self, reach: Reach, *, is_last: bool) -> tuple[str, ...]:
+        with self._lock:
+            if reach not in self._writers:
+                return ()
+            if not is_last:
+                self._review_safely("final", recheck=True)
+                return tuple(self._taken_notes())
+            self._end(reach, "final", recheck=True)
+            is_in_call = any(isinstance(writer, FileTools) for writer in self._writers)
+            if is_in_call or (self._has_reports and reach.writer.background):
+                return ()
+            return tuple(self._taken_notes())
+
+    def _end(self, reach: Reach, urgency: Urgency, **options: bool) -> None:
+        """Review with a writer for the last time, and forget it."""
+        if reach not in self._writers:
+            return
+        try:
+            reach.protect = None
+            self._review_safely(urgency, **options)
+            if reach in self._staged:
+                self._distrust_staged(*self._staged.pop(reach))
+        finally:
+            self._writers.remove(reach)
+            reach.close()
+            if not isinstance(reach, FileTools):
+                self._describe()
+            if self._watcher and not self._programs():
+                self._watcher.stop()
+                self._watcher = None
+
+    def _review_safely(self, urgency: Urgency, **options: bool) -> None:
+        """Review after a program has run, when an error would hide what that program did."""
+        if not os.path.isdir(self._root):
+            self._tell("The project folder no longer exists.")
+            return
+        try:
+            self._review(urgency, **options)
+            # A program may close a folder behind it, to hide what it has left there.
+            while urgency == "final" and (
+                closed := {*self._paths.index.unlisted()} - self._unlisted
+            ):
+                self._unlisted |= closed
+                for folder in closed:
+                    Mover(self._root).reopen(folder)
+                self._review(urgency, **options)
+        except OSError as error:
+            self._tell(f"Protected paths could not be checked: {error.strerror or error}.")
+
+    def _review(self, urgency: Urgency, **options: bool) -> None:
+        self._reviewer.review(self._writers, urgency, **options)
+
+    def _look(self) -> bool:
+        with self._lock:
+            if not self._programs():
+                return False
+            self._review("idle")
+            is_due = time.monotonic() > self._described_at + _HEARTBEAT_SECONDS
+            if is_due or not self._reviewer.accepted.is_saved:
+                self._describe()
+            return self._reviewer.is_waiting
+
+    def _is_urgent(self) -> bool:
+        with self._lock:
+            if self._programs() and time.monotonic() > self._described_at + _HEARTBEAT_SECONDS:
+                self._describe()
+            return any(reach.replaced() for reach in self._writers)
+
+    def _describe(self) -> None:
+        """Write down what the next guard needs, should this process be killed."""
+        accepted, programs = self._reviewer.accepted, self._programs()
+        if programs and not accepted.is_saved:
+            self._ledger.save_accepted(accepted.files, accepted.links)
+            accepted.is_saved = True
+        self._ledger.save_writers([reach.describe() for reach in programs])
+        self._described_at = time.monotonic()
+
+    def _recover(self, containers_ended: Callable[[], int | None] | None = None) -> None:
+        """Judge what dead guards left. Their containers count once a caller can ask for them."""
+        is_due = time.monotonic() > self._recovered_at + _RECOVERY_SECONDS
+        if self._paths.is_off or not (is_due or containers_ended):
+            return
+        self._recovered_at = time.monotonic()
+        for record in self._ledger.unjudged(with_containers=containers_ended is not None):
+            writers = [self._revived(fields, record, containers_ended) for fields in record.writers]
+            accepted = Accepted(record.accepted, record.links)
+            Reviewer(self._paths, self._ledger, accepted, self._tell).review(writers, "final")
+
+    def _revived(
+        self,
+        fields: dict[str, Any],
+        record: Unjudged,
+        containers_ended: Callable[[], int | None] | None,
+    ) -> Reach:
+        def ended() -> int | None:
+            if fields["lasts"] and containers_ended:
+                return containers_ended()
+            return record.seen_ns + _LAST_MOMENTS_NS
+
+        return Reach.from_description(self._root, fields, ended)
+
+    def _distrust_staged(self, tree: WorkTree, before: dict[str, IndexEntry]) -> None:
+        """Note what the model gave git for a protected path, so that it vouches for nothing."""
+        after = tree.entries()
+        for name, entry in () if after is before else after.items() - before.items():
+            path = os.path.relpath(tree.top / name, self._root)
+            if name in before and before[name].blob == entry.blob:
+                continue
+            if is_notable(path) or self._paths.covers(path):
+                own = self._reviewer.accepted.files.get(path)
+                link = self._reviewer.accepted.links.get(path)
+                data = os.fsencode(link) if link else own.data if own else None
+                if data is None or not tree.is_blob(entry.blob, data):
+                    self._ledger.distrust(entry.blob)
+
+    def _programs(self) -> list[Reach]:
+        return [reach for reach in self._writers if not isinstance(reach, FileTools)]
+
+    def _tell(self, note: str) -> None:
+        self._notes[note] = None
+
+    def _at(self, path: str) -> str:
+        return f"{self._root}/{path}"

@@ -1,236 +1,220 @@
-"""Which paths the host runs or takes settings from."""
+"""Which paths cannot be changed, because the host runs them or takes settings from them."""
 
 import collections
-import contextlib
 import functools
 import os
 import re
 import stat
-import sys
-import threading
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from .._access.resolve import Resolver
-from .._errors import OutsideRootError, ProtectedPathError, raise_if_exhausted
-from .._git import repository as _git
-from .._names import Globs, beneath, fold, is_git_name, join
+from .._errors import ProtectedPathError
+from .._git.repository import MARKS, is_git_folder
+from .._names import Globs, beneath, fold, is_git_name, join, split
 from .._policy import PathPolicy
 from ..tree import Index, Selection
+from ._aside import original_name
+from ._catalog import HOST, Catalog, is_notable
+from ._rules import ALL, RULES, protects, rule_for, spelled_out
+from ._sites import Kind, outermost, upwards
 
-HOST_SETTINGS = (".git", ".mcp.json", ".claude", ".cursor", ".vscode", ".idea", ".envrc")
 _GIT_MARK = re.compile(r"(?:^|/)(?:head|commondir|objects|refs)(?:/|$)")
 
 
 class Protected(NamedTuple):
-    """What a sandbox or a container must keep from changing, as absolute paths in the root."""
+    """A project's protected paths at one moment. They are absolute, and lie in the root.
 
-    existing: tuple[Path, ...]  # to mount read-only; no links, and none inside another
-    absent: tuple[Path, ...]  # must not appear; nor must a repository in any other folder
-    links: tuple[Path, ...]  # cannot be mounted over, and must keep their targets
+    Attributes:
+        existing: The files and folders, none of them inside another.
+        absent: The paths in the root folder that would be protected, and those that settings name.
+            The same names are protected in other folders too.
+        links: The links that lead to a protected path. No mount can keep a link in place.
+    """
+
+    existing: tuple[Path, ...]
+    absent: tuple[Path, ...]
+    links: tuple[Path, ...]
 
 
-class Tracer:
-    """Reads the protected paths from the disk."""
+class ProtectedPaths:
+    """The protected rule of one root and policy.
 
-    def __init__(self, root: str, resolver: Resolver, more: Iterable[str]) -> None:
-        self._root = root
-        self._resolver = resolver
-        self._more = tuple(more)
+    Attributes:
+        catalog: What the project's repositories, links and settings make of the rule.
+    """
 
-    def paths(self, repositories: Iterable[str]) -> set[str]:
-        """Return them, given the folders with a `.git` and those that are bare repositories."""
-        above = (str(p) for p in Path(self._root).parents if os.path.lexists(p / ".git"))
-        folders = [self._root, *above, *(f"{self._root}/{r}" for r in repositories if r != ".")]
-        run_by_host = {*HOST_SETTINGS, *(p for f in folders for p in _git.control_paths(f))}
-        paths = {found for path in run_by_host for found in self._trace(path)} - {"."}
-        # A hook or a settings file is often a link to a script that is kept elsewhere.
-        for link in [link for path in paths for link in self._links_in(path)]:
-            paths.update(found for found in self._trace(link) if found != ".")
-        if _git.is_git_folder(self._root):
-            paths.add(".")
-        for prefix in {sys.prefix, sys.base_prefix}:
-            is_root = os.path.realpath(prefix) == self._root
-            for path in ("bin", "lib", "lib64", "pyvenv.cfg") if is_root else (prefix,):
-                paths.update(self._trace(path))
-        for path in self._more:
-            paths.update(self._trace(os.path.expanduser(path)))
-        return paths
+    def __init__(
+        self, root: str, resolver: Resolver, policy: PathPolicy, state: Iterable[str], index: Index
+    ) -> None:
+        self.root = root
+        self.index = index
+        self._allowed = [*resolver.relative(policy.allow_protected_paths)]
+        self._lifted = Globs(self._allowed)
+        self.is_off = "." in self._allowed
+        self.catalog = Catalog(root, index, policy.protected_paths, [*state])
+        self._existing: tuple[int, list[str]] = (-1, [])
 
-    def _trace(self, path: str) -> list[str]:
-        """Return where the path leads inside the root, and each link on the way there."""
-        found: list[str] = []
-        absolute = os.path.join(self._root, path)
-        if path in HOST_SETTINGS and not os.path.islink(absolute):
-            return [path]
-        if (real := os.path.realpath(absolute)) == absolute.rstrip("/"):  # no link on the way
-            return [*self._resolver.relative([real])]
-        for spelling in {absolute, real}:
-            if self._resolver.strip_root(spelling) is None:
-                continue
-            for follow in (False, True) if os.path.islink(spelling) else (False,):
-                try:
-                    with self._resolver.locate(spelling, follow=follow) as at:
-                        found += [at.path, *at.links]
-                except OutsideRootError:
-                    pass
-                except OSError as error:
-                    raise_if_exhausted(error)
-                    found += self._resolver.relative([os.path.normpath(spelling)])
-        return found
+    @functools.cached_property
+    def set_aside(self) -> Selection:
+        """The files that have been set aside, and that nobody has deleted or renamed back."""
+        return self.index.select(
+            lambda path, entry: (
+                ".blocked-" in path and entry.is_file and original_name(path) != path
+            )
+        )
 
-    def _links_in(self, folder: str) -> list[str]:
-        try:
-            with os.scandir(os.path.join(self._root, folder)) as entries:
-                return [join(folder, entry.name) for entry in entries if entry.is_symlink()]
-        except OSError as error:
-            raise_if_exhausted(error)
-            return []
+    def is_notable(self, path: str) -> bool:
+        """Tell whether the index must know a file although it lies in a build folder."""
+        return is_notable(path)
+
+    def protection(self) -> "Protection":
+        """Return the rule as it stands now, for the paths of one operation."""
+        if not self.is_off:
+            self.catalog.refresh(quick=True)
+        return Protection(self)
+
+    def is_lifted(self, path: str) -> bool:
+        """Tell whether the operator allows changes to a path."""
+        return bool(self._allowed) and fold(path) in self._lifted
+
+    def covers(self, path: str, mode: int = stat.S_IFREG) -> bool:
+        """Tell whether a path of this type is protected, as of the catalog's last refresh."""
+        if self.is_off or self.is_lifted(path):
+            return False
+        with self.catalog.lock:
+            if any(outer in self.catalog.protected for outer in upwards(fold(path))):
+                return True
+        names = path.split("/")
+        for number, name in enumerate(names):
+            rule, inner = rule_for(name), names[number + 1 :]
+            if rule is None:
+                covered = is_git_name(name)
+            elif not inner and stat.S_ISLNK(mode):
+                covered = True  # It would lead the host to another folder's files.
+            else:
+                covered = protects(rule, inner, is_folder=stat.S_ISDIR(mode))
+            if covered:
+                return self.index.role("/".join(names[:number]) or ".") != "dependency"
+        return False
+
+    def existing(self) -> list[str]:
+        """Return the outermost protected paths that exist, as of the catalog's last refresh.
+
+        Those of the root folder come first, and those in build folders last.
+        """
+        with self.catalog.lock:
+            if self._existing[0] != self.catalog.version:
+                ranks: dict[str, tuple[bool, int, str]] = {}
+                for key, site in self.catalog.sites.items():
+                    is_built = key != HOST and self.index.role(site.home) == "build"
+                    depth = -1 if key in (HOST, ".git") else key.count("/")
+                    for path, kind in site.protected.items():
+                        for part in self._parts_not_lifted(path) if kind == "existing" else ():
+                            rank = (is_built, depth, part)
+                            ranks[part] = min(rank, ranks.get(part, rank))
+                ordered = sorted(outermost(ranks), key=ranks.__getitem__)
+                self._existing = (self.catalog.version, ordered)
+            return self._existing[1]
+
+    def protected(self) -> Protected:
+        """List the protected paths as they are now."""
+        if self.is_off:
+            return Protected((), (), ())
+        with self.catalog.lock:
+            self.catalog.refresh()
+            existing = set(self.existing())
+            names = (name for r in RULES if r.protects == ALL for name in spelled_out(r.names))
+            kinds: dict[str, Kind] = {name: "absent" for name in names if "*" not in name}
+            for site in self.catalog.sites.values():
+                kinds.update(site.protected)
+
+        def of_kind(kind: Kind) -> tuple[Path, ...]:
+            return tuple(
+                Path(self.root, path)
+                for path in outermost(path for path in kinds if kinds[path] == kind)
+                if not self.is_lifted(path) and existing.isdisjoint(upwards(path))
+            )
+
+        found = tuple(Path(self.root, path) for path in sorted(existing))
+        return Protected(found, of_kind("absent"), of_kind("link"))
+
+    def repositories(self) -> list[str]:
+        """List each `.git`, and each bare repository's `HEAD`."""
+        with self.catalog.lock:
+            self.catalog.refresh()
+            keys = [*self.catalog.sites]
+        return sorted(
+            key
+            for key in keys
+            if (is_git_name(split(key)[1]) or split(key)[1] == "HEAD")
+            and self.index.role(split(key)[0]) != "git"
+            and os.path.lexists(f"{self.root}/{key}")
+        )
+
+    def _parts_not_lifted(self, path: str) -> Iterator[str]:
+        """Yield a path or, if the operator allows something in it, the rest of what it holds."""
+        if self.is_lifted(path):
+            return
+        inside = f"{fold(path)}/"
+        if not any(fold(allowed).startswith(inside) for allowed in self._allowed):
+            yield path
+            return
+        for inner, entry in self.index.entries(path):
+            if split(inner)[0] == path and not entry.is_link:
+                yield from self._parts_not_lifted(inner)
 
 
 class Protection:
-    """The protected paths at one moment, ready to test the paths of one operation against."""
+    """Tests the paths of one operation, and remembers those that would add up to a repository."""
 
-    def __init__(self, root: str, folded: frozenset[str], lifted: Globs, index: Index) -> None:
-        self._index = index
-        self._root = root
-        self._everything = "." in folded
-        self._prefixes = tuple(f"{path}/" for path in folded)
-        self._lifted = lifted
+    def __init__(self, paths: ProtectedPaths) -> None:
+        self._paths = paths
         self._marks: dict[str, set[str]] = collections.defaultdict(set)
 
     def __contains__(self, path: str) -> bool:
-        return self._covers(path, fold(path))
-
-    def _covers(self, path: str, folded: str) -> bool:
-        covered = self._everything or f"{folded}/".startswith(self._prefixes)
-        in_git = "git" in folded and any(map(is_git_name, path.split("/")))
-        covered = covered or (in_git and self._index.role(path) != "dependency")
-        return covered and folded not in self._lifted
+        """Tell whether a path is protected. One that does not exist is taken for a file."""
+        if not self._paths.covers(path):
+            return False
+        is_folder = os.path.isdir(f"{self._paths.root}/{path}")
+        return not is_folder or self._paths.covers(path, stat.S_IFDIR)
 
     def refuse(self, path: str, mode: int) -> None:
-        folded = fold(path)
-        if self._covers(path, folded):
+        """Raise `ProtectedPathError` unless a path with this `st_mode` may be changed."""
+        if self._paths.covers(path, mode):
             raise _error(
                 f"{path!r} is protected, because the host runs it or takes settings from it."
             )
-        if _GIT_MARK.search(folded) and folded not in self._lifted:
+        if _GIT_MARK.search(fold(path)) and not self._paths.is_lifted(path):
             self._refuse_repository(path, mode)
+
+    def refuse_redirect(self, link: str) -> None:
+        """Refuse a link in the place of a folder on the way to a protected path."""
+        catalog, folded = self._paths.catalog, fold(link)
+        with catalog.lock:
+            is_on_the_way = folded in catalog.on_the_way
+            inside = [p for p in catalog.protected if beneath(p, folded)] if is_on_the_way else []
+        for path in inside:
+            self.refuse(path, stat.S_IFDIR)
 
     def _refuse_repository(self, path: str, mode: int) -> None:
         """Refuse a part of a bare repository, counting what the operation has named so far."""
         folder = "."
         for name in path.split("/"):
-            if self._index.role(folder) == "dependency":
+            if self._paths.index.role(folder) == "dependency":
                 return
             mark, here = fold(name), join(folder, name)
             is_folder = here != path or stat.S_ISDIR(mode)
             marks = self._marks[folder]
-            if mark in _git.MARKS and mark not in marks and not (mark == "head" and is_folder):
-                if _git.is_git_folder(f"{self._root}/{folder}", {*marks, mark}):
+            if mark in MARKS and mark not in marks and not (mark == "head" and is_folder):
+                if is_git_folder(f"{self._paths.root}/{folder}", {*marks, mark}):
                     raise _error(
                         f"{here!r} is protected: with the names beside it, git takes {folder!r} "
                         "for a bare repository, and runs what its settings say."
                     )
                 marks.add(mark)
             folder = here
-
-    def refuse_redirect(self, link: str) -> None:
-        """Refuse a link in the place of a folder on the way to a protected path."""
-        for prefix in self._prefixes:
-            if prefix.startswith(fold(link) + "/"):
-                self.refuse(prefix[:-1], stat.S_IFDIR)
-
-
-class ProtectedPaths:
-    """The protected rule of one root and policy."""
-
-    def __init__(
-        self,
-        root: str,
-        resolver: Resolver,
-        policy: PathPolicy,
-        state: Iterable[str],
-        index: Index,
-    ) -> None:
-        self._root = root
-        self._policy = policy
-        self._index = index
-        self._lifted = Globs(resolver.relative(policy.allow_protected_paths))
-        self._tracer = Tracer(root, resolver, [*policy.protected_paths, *state])
-        self._batches: dict[int, dict[tuple[str, ...], frozenset[str]]] = {}  # by thread
-
-    def is_notable(self, path: str) -> bool:
-        """Tell whether the index must know this file, even in a build folder."""
-        name = path.rpartition("/")[2]
-        return name.lower() in ("head", "commondir", "config") or is_git_name(name)
-
-    @functools.cached_property
-    def _repository_marks(self) -> Selection:
-        def wanted(path: str) -> bool:
-            name = path.rpartition("/")[2]
-            return is_git_name(name) or name.lower() == "head"
-
-        return self._index.select(lambda path, entry: wanted(path))
-
-    @contextlib.contextmanager
-    def batch(self) -> Iterator[None]:
-        """Look at git's settings once for this thread's changes."""
-        self._batches[threading.get_ident()] = {}
-        try:
-            yield
-        finally:
-            self._batches.pop(threading.get_ident(), None)
-
-    def protection(self, path: str) -> Protection:
-        """Return the rule as it stands now, for this path and all beneath it."""
-        if "." in self._policy.allow_protected_paths:
-            return Protection(self._root, frozenset(), self._lifted, self._index)
-        self._index.refresh(quick=True)
-        key = tuple(self._repositories_around(path))
-        traced = self._batches.get(threading.get_ident(), {})
-        # Where the operator has lifted a rule, a change can alter git's settings.
-        if key not in traced or self._policy.allow_protected_paths:
-            traced[key] = frozenset(map(fold, self._tracer.paths(key)))
-        return Protection(self._root, traced[key], self._lifted, self._index)
-
-    def _repositories_around(self, path: str) -> Iterator[str]:
-        folder = "."
-        for name in path.split("/"):
-            if self._index.role(folder) == "dependency":
-                return
-            folder = join(folder, name)
-            absolute = f"{self._root}/{folder}"
-            if (folder != path and os.path.lexists(f"{absolute}/.git")) or _git.is_git_folder(
-                absolute
-            ):
-                yield folder
-
-    def protected(self) -> Protected:
-        repositories = self.repositories()
-        paths = self._tracer.paths({os.path.dirname(git) for git in repositories} - {""})
-        kept: list[str] = []
-        for path in sorted({*paths, *repositories}, key=lambda path: (path != ".", path)):
-            lifted = fold(path) in self._lifted
-            if not lifted and not any(beneath(path, other) for other in kept):
-                kept.append(path)
-        found = [Path(self._root, path) for path in kept]
-        return Protected(
-            existing=tuple(p for p in found if os.path.exists(p) and not os.path.islink(p)),
-            absent=tuple(p for p in found if not os.path.lexists(p)),
-            links=tuple(p for p in found if os.path.islink(p)),
-        )
-
-    def repositories(self) -> list[str]:
-        self._index.refresh()
-        return sorted(filter(self._makes_repository, self._repository_marks.paths()))
-
-    def _makes_repository(self, path: str) -> bool:
-        folder, name = os.path.split(path)
-        if any(map(is_git_name, folder.split("/"))):
-            return False
-        return is_git_name(name) or _git.is_git_folder(f"{self._root}/{folder}")
 
 
 def _error(reason: str) -> ProtectedPathError:
