@@ -17,6 +17,8 @@ from . import _configuration
 _MAX_OUTPUT_BYTES = 32_000_000
 # In a git folder, these say what git runs or where it looks. `modules` holds submodules' own.
 _ORDERS = ("config", "config.worktree", "hooks", "info", "commondir", "gitdir", "modules")
+# What these bring into the work tree comes from a commit, so the repository vouches for it.
+_CHECKING_OUT = ("cherry-pick", "merge", "restore", "revert", "stash", "switch")
 
 
 class Git:
@@ -157,6 +159,7 @@ class Git:
                 read_paths=self._git_folders(),
                 writable=writable,
                 frozen=frozen,
+                checks_out=words[0] in _CHECKING_OUT and not read_only,
             )
         )
         if outcome.ending == "timeout":
