@@ -46,8 +46,10 @@ def _create(settings: GitSettings, programs: Programs) -> Tool:
 
     def run(args: GitArguments, context: Context) -> dict[str, Any]:
         request, folder = request_of(args), programs.folder(args.cwd)
-        since = programs.workspace.index.mark()
         changes = isinstance(request, Changing)
+        # Taken before the bracket, in which the guard judges all that has changed so far.
+        programs.workspace.index.refresh(quick=not changes)
+        since = programs.workspace.index.mark()
         with programs.call("git", f"git {args.command}", context, changes=changes) as call:
             git = Git(programs, call, settings.git_path, folder, settings.default_timeout)
             if isinstance(request, Changing):
