@@ -1,11 +1,14 @@
 import os
+import random
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from testing.history import format1_project, tree_of
 from testing.plugin import fault_rounds
 from toolcall_safe_path import state_folder
+from toolcall_spi import InvalidToolCallError
 
 PATHS = st.sampled_from(
     ["a", "run.sh", "link", "d", "d/b", "d/e", "d/e/c", "d/empty", "n", "n/m/o"]
@@ -174,3 +177,87 @@ def test_the_operator_can_turn_undo_off(shop, tmp_path, monkeypatch):
     assert shop.delete("big")["ok"]
     assert "project setting undo" in shop.undo("big")["message"]
     assert os.listdir(state_folder()) == ["locks"]
+
+
+def test_an_ignored_database_is_kept_and_one_too_large_is_refused(shop):
+    shop.put(".gitignore", "*.sqlite\ncache/\n")
+    for name in ("dev.sqlite", "cache/app.sqlite"):
+        os.truncate(shop.put(name), 65 << 20)
+    assert shop.delete("dev.sqlite") == {"path": "dev.sqlite", "ok": True, "status": "ok"}
+    assert shop.undo("dev.sqlite")["ok"]
+    assert (shop.path / "dev.sqlite").stat().st_size == 65 << 20
+    shop.configure(project={"undo_max_bytes": 64 << 20})
+    assert (
+        shop.delete("dev.sqlite")["status"] == shop.delete_folder("cache")["status"] == "too_large"
+    )
+
+
+def test_build_output_and_large_batches_do_not_push_a_note_out(shop):
+    shop.configure(project={"undo_max_total_bytes": 2_000_000})
+    shop.put(".gitignore", "dist/\n"), shop.put("note"), shop.delete("note")
+    for number in range(9):
+        shop.put("dist/bundle.js", random.Random(number).randbytes(600_000))
+        assert "message" not in shop.delete_folder("dist")
+    for _ in range(2):
+        paths = [shop.put(f"{number}").name for number in range(1000)]
+        assert all(item["ok"] for item in shop.call("file_delete", paths=paths)["files"])
+    assert shop.undo("note")["ok"]
+    assert "undo_max_total_bytes" in shop.call("file_undo", change=2)["message"]
+
+
+def test_one_call_is_one_change_and_its_undo_is_another(shop):
+    files = [{"path": path, "content": "x", "mode": "append"} for path in ("d/a", "d/b", "d/a")]
+    shop.call("file_write", files=files)
+    written = shop.tree()
+    result = shop.call("file_undo", change=1)
+    assert (result["changes"]["deleted"], shop.tree()) == (["d/a", "d/b"], {})
+    assert shop.call("file_undo", change=result["changes"]["id"])["ok"]
+    assert shop.tree() == written
+    assert "The latest is 3" in shop.call("file_undo", change=2**70)["message"]
+    with pytest.raises(InvalidToolCallError, match="Give path, or change"):
+        shop.call("file_undo")
+
+
+def test_a_file_in_a_folder_that_was_moved_since_waits_for_that_move(shop):
+    shop.write("d/a"), shop.move("d", "e")
+    assert "'e' was changed later" in shop.undo("e/a")["message"]
+    assert "'d' was changed later" in shop.undo("d/a")["message"]
+    assert shop.call("file_undo", change=1)["ok"] is False
+    assert [shop.undo(path)["ok"] for path in ("e", "d/a")] == [True, True]
+    assert shop.tree() == {}
+
+
+def test_a_secret_file_that_the_model_made_can_be_deleted_with_undo(shop):
+    shop.write("src/mocks/auth.json", "{}"), shop.put("src/mocks/other.js")
+    before = shop.tree()
+    assert shop.delete("src/mocks/auth.json")["ok"]
+    assert shop.undo("src/mocks/auth.json")["ok"]
+    assert shop.delete_folder("src")["ok"]
+    assert shop.undo("src")["ok"]
+    assert shop.tree() == before
+
+
+@pytest.mark.parametrize("theirs", ["d/auth.json", "d/z/.env"])
+def test_a_secret_file_that_the_person_made_or_filled_in_cannot_be_deleted(shop, theirs):
+    shop.write("d/auth.json", "{}"), shop.put(theirs, '{"token": "hunter2"}')
+    shop.write(theirs, "\n", mode="append")
+    assert shop.delete(theirs)["status"] == shop.delete_folder("d")["status"] == "secret"
+
+
+def test_a_secret_of_the_models_own_lifts_no_other_rule(shop):
+    shop.write("d/auth.json", "{}"), shop.put("d/z/.git/HEAD")
+    assert shop.delete_folder("d")["status"] in ("protected", "secret")
+    shop.configure(file_delete={"deny_extensions": ["json"]})
+    assert shop.delete("d/auth.json")["status"] == "extension_not_allowed"
+
+
+def test_all_that_the_first_release_kept_can_be_undone(shop):
+    before = format1_project(shop.path)
+    shop.configure(project={"undo_max_age_days": 1e6})
+    assert shop.undo("big.bin")["status"] == "not_kept"
+    assert "only what git ignores" in shop.undo("app")["message"]
+    for path in (".env.local", "to/new.txt", "docs", ".env", "new/deep/a.txt", "run.sh", "run.sh"):
+        assert shop.undo(path)["ok"], path
+    after = {path: entry for path, entry in tree_of(shop.path).items() if "composer" not in path}
+    assert after | {"composer.json": before["composer.json"]} == before
+    assert shop.undo("run.sh")["status"] == "nothing_to_undo"

@@ -1,5 +1,6 @@
 """Which of a project's files are kept, and which of those a program can make again."""
 
+from .._access.writing import TEMPORARY_PREFIX
 from .._names import split
 from .._root import Root
 from ..tree import Entry
@@ -27,7 +28,7 @@ class Coverage:
         if entry is None or entry.role == "git" or not can_be_kept(entry.mode):
             return False
         if entry.role == "own":
-            return True
+            return TEMPORARY_PREFIX not in path
         if entry.is_folder:
             return self._index.role(split(path)[0]) == "own"
         return entry.is_file and self._is_data(path)

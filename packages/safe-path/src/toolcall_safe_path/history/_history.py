@@ -237,6 +237,7 @@ class History:
         if request.path is not None:
             return [request.path]
         with self._opened():
+            self._activities.catch_up()
             steps = self._journal.steps(find_change(self._journal, request.change).id)
         return [path for step in steps for path in (step.path, step.destination) if path]
 

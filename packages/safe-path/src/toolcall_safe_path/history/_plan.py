@@ -4,7 +4,7 @@ import errno
 import itertools
 import os
 import stat
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 
 import attrs
 
@@ -60,10 +60,16 @@ class UndoPlan:
         self.unsaved: list[str] = []
         self.stored: list[bytes] = []
 
-    def build(self, change: Change, steps: Sequence[Step], *, revives: bool) -> None:
+    def build(
+        self, change: Change, steps: Sequence[Step], moved: Set[str], *, revives: bool
+    ) -> None:
         """Plan to take back steps of a change, given oldest first.
 
-        With `revives`, a file that has been deleted since comes back. Otherwise it is a conflict.
+        Args:
+            change: The change.
+            steps: Those of its steps that are meant.
+            moved: The paths that later changes have moved away. All in them are conflicts.
+            revives: Whether a file that has been deleted since comes back, or is a conflict.
         """
         by_path: dict[str, list[Step]] = {}
         for step in steps:
@@ -72,7 +78,10 @@ class UndoPlan:
             else:
                 by_path.setdefault(step.path, []).append(step)
         for path in sorted(by_path, key=split):
-            self._add(by_path[path], revives)
+            if moved and not moved.isdisjoint([path, *parents_of(path)]):
+                self.conflicts.append(path)
+            else:
+                self._add(by_path[path], revives)
         self._check_rules(skips_protected=change.by_program)
         self._keep_occupied_folders()
         self._add_parents()

@@ -61,7 +61,8 @@ def undo(
     with journal.store.transaction():
         with Reader(root, journal.contents) as reader:
             plan = UndoPlan(reader, journal.contents, request.rules, max_bytes)
-            plan.build(change, steps, revives=request.path is not None)
+            moved = {move.path for move in journal.moves_after(steps[-1].id)}
+            plan.build(change, steps, moved, revives=request.path is not None)
         _require_feasible(plan, request, len(steps))
         planned = [*plan.steps.values(), *(plan.move[:1] if plan.move else ())]
         recorded = []
