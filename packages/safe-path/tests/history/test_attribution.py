@@ -55,6 +55,13 @@ def test_what_changes_between_calls_while_a_job_runs_is_a_change_of_its_own(shop
     assert shop.text("a") == "old"
 
 
+def test_a_jobs_log_makes_no_change(shop, put):
+    put(".gitignore", "*.log")
+    with shop.workspace.background("npm run dev"):
+        put("dev.log")
+        assert (shop.call("true").notes, listed(shop)) == ([], [])
+
+
 def test_what_may_be_the_persons_is_undone_only_by_its_number(shop, put):
     with shop.workspace.background("npm run dev"):
         write(shop, "a", "the agent's"), write(shop, "b", "the agent's"), put("a", "the person's")
@@ -109,5 +116,7 @@ def test_the_work_of_a_killed_host_is_recorded_by_the_next(start, project, put):
     shop = start()
     assert shop.call("true").changes is None
     assert listed(shop) == [(Doubt.INTERRUPTED, ["a"])]
-    shop.undo()
+    with pytest.raises(UndoError, match="after a call was killed"):
+        shop.undo()
+    shop.undo(1)
     assert shop.text("a") == "precious"

@@ -11,7 +11,6 @@ import pytest
 
 from testing.history import tree_of
 from testing.plugin import fault_rounds, missing
-from toolcall_safe_path.history import UndoError
 
 # Each round forks from one process that has its imports, so that 200 rounds are quick.
 WORKER = """
@@ -54,10 +53,9 @@ def test_kills_during_keeping_and_undoing_lose_nothing(start, project, put, tmp_
             print(number, moments.uniform(0, 0.04), file=worker.stdin, flush=True)
             assert worker.stdout.readline() == "-9\n"
             shop = start()
-            try:
-                undone += bool(shop.undo())
-            except UndoError as error:
-                assert error.status == "nothing_to_undo", error  # noqa: PT017
+            latest = next((change for change in shop.history.changes() if not change.undoes), None)
+            if latest and not all(step.undone for step in shop.history.steps(latest.id)):
+                undone += bool(shop.undo(latest.id))
             assert tree_of(project) == before, number
             shop.workspace.close()
             if number % 5 == 0:  # The next kill may then fall into the first copy.
@@ -86,7 +84,7 @@ with workspace.changing("shell", "first") as during:
 with workspace.changing("shell", "second") as after:
     pass
 filler.unlink()
-workspace.history.undo()
+workspace.history.undo(1)
 print(json.dumps([during.notes, after.notes, pathlib.Path("a").read_text()]))
 """
 

@@ -190,9 +190,23 @@ def test_the_loss_of_what_was_too_large_is_reported_and_not_made_worse(start, pu
     [note] = shop.call("mv big renamed; rm small").notes
     assert "Undo cannot bring back 'big'" in note
     assert setting in note
-    if setting == "undo_max_bytes":
-        assert "Left alone: 'renamed'" in shop.undo().message
-        assert sorted(shop.tree()) == ["renamed", "small"]
+    assert "Left alone: 'renamed'" in shop.undo().message
+    assert sorted(shop.tree()) == ["renamed", "small"]
+
+
+def test_an_ignored_data_set_leaves_room_for_the_sources(start, put):
+    put(".gitignore", "data/\n.env"), put("src/a", "a" * 5000), put("web/.env", "A=1" * 2000)
+    for number in range(100):
+        put(f"data/{number}", f"{number:1000}")
+    shop = start(undo_max_tree_bytes=50_000)
+    assert shop.call("rm -r src web").notes == []
+
+
+def test_a_name_that_changes_only_its_case_comes_back(shop, put):
+    put("Readme.md"), put("Src/a")
+    before = shop.tree()
+    shop.undo(shop.change("mv Readme.md x; mv x README.md; mv Src x; mv x src"))
+    assert shop.tree() == before
 
 
 def test_a_file_is_kept_once_the_limit_has_been_raised(start, put):

@@ -106,11 +106,29 @@ def test_a_full_history_drops_its_oldest_changes_and_says_why(start, put):
     assert (shop.path / "a").read_bytes() == noise(50_000, 37)
 
 
-def test_the_latest_change_stays_even_if_it_is_larger_than_the_cap(start, project):
-    (project / "a").write_bytes(noise(100_000))
+def test_a_change_larger_than_the_cap_stays_until_the_next_and_pushes_none_out(start, project, put):
+    (project / "a").write_bytes(noise(100_000)), put("note")
     shop = start(undo_max_total_bytes=10_000)
-    shop.undo(shop.change("rm a"))
+    shop.call("rm note")
+    assert "only until the next" in shop.call("rm a").notes[0]
+    shop.undo()
     assert (project / "a").read_bytes() == noise(100_000)
+    shop.call("rm a"), shop.call("touch b")
+    with pytest.raises(UndoError, match="undo_max_total_bytes"):
+        shop.undo(path="a")
+    shop.undo(path="note")
+    assert sorted(shop.tree()) == ["b", "note"]
+
+
+def test_the_store_of_a_removed_project_goes_once_its_history_has_expired(
+    start, outside, days_later
+):
+    removed = start(outside)
+    removed.call("rm canary"), removed.workspace.close(), outside.rmdir()
+    for days, stores in [(13, 2), (15, 1)]:
+        days_later(days)
+        start().call("true")
+        assert len([*state_folder("history").glob("*/history.sqlite")]) == stores
 
 
 @pytest.mark.parametrize("name", ["app.log", "dev.sqlite"])

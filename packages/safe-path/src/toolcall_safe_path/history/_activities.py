@@ -70,10 +70,12 @@ class Activities:
             stack.pop_all()
         return live
 
-    def end(self, live: LiveFile) -> Activity | None:
+    def end(
+        self, live: LiveFile, progress: Callable[[str], object] | None = None
+    ) -> Activity | None:
         """Record what changed, and return the activity. None means that the store was replaced."""
         name = live.path.name
-        self._compare(ending=name)
+        self._compare(ending=name, progress=progress)
         ended = next((activity for activity in self._all() if activity.name == name), None)
         self._remove(name)
         return ended
@@ -115,6 +117,8 @@ class Activities:
             nonlocal change
             if ours:
                 steps = [s for s in steps if ours.isdisjoint([s.path, *parents_of(s.path)])]
+            if owner is None:  # Or a server's log would make a change between any two calls.
+                steps = [step for step in steps if not step.rebuildable]
             if not steps:
                 return
             if change:

@@ -46,5 +46,9 @@ class Coverage:
         """Tell whether a file among the project's own is a log or the like."""
         return path.endswith(_BY_PRODUCT_ENDINGS) and self._index.ignored(path)
 
+    def can_give_way(self, path: str) -> bool:
+        """Tell whether a file is among the first to be left out when room is short."""
+        return self._index.ignored(path) and not self._is_data(path)
+
     def _is_data(self, path: str) -> bool:
         return is_database(split(path)[1]) or self._root._secret_paths.is_secret(path)

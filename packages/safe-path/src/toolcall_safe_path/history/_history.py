@@ -25,7 +25,7 @@ from ._records import (
     outline,
     same_content,
 )
-from ._retention import clear_abandoned, prune
+from ._retention import clear_abandoned, note_owner, oversized_changes, prune
 from ._selection import UndoError, find_change
 from ._settings import UndoPolicy
 from ._store import store_of
@@ -235,7 +235,7 @@ class History:
     def _paths_of(self, request: UndoRequest) -> list[str]:
         """Return the paths that an undo would touch now, to wait for those that are reserved."""
         if request.path is not None:
-            return [request.path]
+            return [self._root.relative(request.path, follow=False)]
         with self._opened():
             self._activities.catch_up()
             steps = self._journal.steps(find_change(self._journal, request.change).id)
@@ -262,7 +262,7 @@ class History:
     def _end(self, live: LiveFile, report: Report) -> None:
         try:
             with contextlib.closing(live), self._opened():
-                activity = self._activities.end(live)
+                activity = self._activities.end(live, report.progress)
                 if activity:
                     self._fill_in(report, activity)
                 else:
@@ -293,7 +293,7 @@ class History:
             prune(self._journal, self.policy)
             if not self._has_tidied:
                 self._has_tidied = True
-                self._store.set_fact("max_age_days", self.policy.undo_max_age_days)
+                note_owner(self._store, self._root.path, self.policy)
                 clear_abandoned(self._store.folder)
 
     def _fill_in(self, report: Report, call: Activity) -> None:
@@ -308,6 +308,11 @@ class History:
         ]
         if losses:
             report.notes.append(f"Undo cannot bring back {name_losses(losses)}.")
+        if call.change and call.change in oversized_changes(self._store, self.policy, call.change):
+            report.notes.append(
+                "This change is larger than the project setting undo_max_total_bytes, so it can "
+                "be undone only until the next one is made."
+            )
         if call.shared:
             report.notes.append(
                 "Another call ran at the same time, so "

@@ -117,10 +117,11 @@ class Journal:
         return self._changes("1 ORDER BY id DESC LIMIT ?", limit)
 
     def latest_in_force(self) -> Change | None:
-        """Return the latest change of a call that is no undo and has not been undone."""
+        """Return the latest change of a call to the project's own files that is still in force."""
         found = self._changes(
             "undoes IS NULL AND doubt IS NOT ? "
-            "AND EXISTS (SELECT 1 FROM steps WHERE change = changes.id AND NOT undone) "
+            "AND EXISTS (SELECT 1 FROM steps "
+            "WHERE change = changes.id AND NOT undone AND NOT rebuildable) "
             "ORDER BY id DESC LIMIT 1",
             Doubt.BACKGROUND,
         )

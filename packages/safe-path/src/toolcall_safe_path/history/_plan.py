@@ -1,5 +1,6 @@
 """Work out and check all that an undo will do, before it writes anything."""
 
+import collections
 import errno
 import itertools
 import os
@@ -9,7 +10,7 @@ from collections.abc import Sequence, Set
 import attrs
 
 from .._errors import ProtectedPathError
-from .._names import join, split
+from .._names import fold, join, split
 from .._root import Root
 from ._contents import Contents
 from ._disk import Reader, can_be_kept, unkept
@@ -50,6 +51,8 @@ class UndoPlan:
         self._contents = contents
         self._rules = rules
         self._max_bytes = max_bytes
+        self._respelled: set[str] = set()
+        self._unkept: set[bytes] = set()
         self.steps: dict[str, Step] = {}
         self.move: tuple[Step, Root] | None = None
         self.settled: set[str] = set()
@@ -77,6 +80,10 @@ class UndoPlan:
                 self._add_move(step, step.destination)
             else:
                 by_path.setdefault(step.path, []).append(step)
+        spellings = collections.Counter(map(fold, by_path))
+        self._respelled = {path for path in by_path if spellings[fold(path)] > 1}
+        # A file that was not kept may live on under a new name.
+        self._unkept = {s.before.digest for s in steps if s.before and s.before.loss} - {b""}
         for path in sorted(by_path, key=split):
             if moved and not moved.isdisjoint([path, *parents_of(path)]):
                 self.conflicts.append(path)
@@ -97,6 +104,8 @@ class UndoPlan:
                 return
             wanted = None
         status = self._reader.status(path)
+        if status and path in self._respelled and not self._is_spelled(path):
+            status = None
         now = self._present(path, status, wanted, left)
         if now and wanted and _same_type(now, wanted):
             # Permissions that the change did not touch stay as they are now.
@@ -119,11 +128,19 @@ class UndoPlan:
         is_unbroken = all(same_content(a.after, b.before) for a, b in itertools.pairwise(steps))
         if not (is_as_left and is_unbroken):
             self._refuse(steps[0])
-        elif now and now.loss and not same_content(now, wanted):
+        elif now and not same_content(now, wanted) and (now.loss or self._is_last_copy(left)):
             self.unsaved.append(path)
         else:
             self.steps[path] = Step(path, now, wanted, rebuildable=steps[0].rebuildable)
             self.settled.add(path)
+
+    def _is_spelled(self, path: str) -> bool:
+        """Tell whether the disk has this very spelling, and not just one in another case."""
+        parts = map(split, (path, *parents_of(path)))
+        return all(name in self._reader.names_in(folder) for folder, name in parts)
+
+    def _is_last_copy(self, left: Version | None) -> bool:
+        return bool(left and left.digest in self._unkept and not self._contents.has(left.digest))
 
     def _can_restore(self, wanted: Version, left: Version | None) -> bool:
         if wanted.is_folder:

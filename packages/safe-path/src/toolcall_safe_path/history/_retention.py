@@ -1,6 +1,7 @@
 """Keep a store within its project's own settings."""
 
 import contextlib
+import os
 import shutil
 import time
 from collections.abc import Callable, Iterator
@@ -8,14 +9,15 @@ from functools import partial
 from pathlib import Path
 
 from .._state import state_folder
+from ._identity import identity_of
 from ._journal import STEP_BYTES, Journal
 from ._records import Loss
 from ._settings import UndoPolicy
 from ._store import DATABASE, Store
 
 DAY = 86400
-ABANDONED_DAYS = 60
-"""How long past its own `undo_max_age_days` a store must lie unused before it is cleared."""
+GRACE_DAYS = 60
+"""How long past its own `undo_max_age_days` the store of a project that still exists is kept."""
 _LARGE_BYTES = 1 << 20
 
 # The blobs that only steps need. The copy of the current tree is free, and so is all that an
@@ -32,6 +34,16 @@ _EARLIER_BYTES = """
     WHERE NOT EXISTS (SELECT 1 FROM tree WHERE tree.digest = used.digest)
       AND NOT EXISTS (
         SELECT 1 FROM pieces JOIN tree ON tree.digest = whole WHERE pieces.digest = used.digest)"""
+_OVERSIZED = """
+    SELECT change, total(before_size) AS size FROM steps
+    WHERE change >= ? AND before_loss IS NULL
+      AND NOT EXISTS (SELECT 1 FROM tree WHERE digest = before_digest)
+      AND (after_mode = 0 OR after_digest != before_digest AND after_size < before_size)
+    GROUP BY change HAVING size > ?"""
+_HOLDING_ITS_CONTENT = """
+    SELECT id FROM steps WHERE change = ?1 UNION
+    SELECT id FROM steps WHERE after_loss IS NULL AND after_digest IN (
+        SELECT before_digest FROM steps WHERE change = ?1 AND before_size > 0)"""
 _HAS_CONTENT = "(before_loss IS NULL AND before_size > 0 OR after_loss IS NULL AND after_size > 0)"
 _REBUILDABLE = f"SELECT id FROM steps WHERE rebuildable AND {_HAS_CONTENT} ORDER BY id"
 # A large file that is changed again and again, such as a database, must not push out all else.
@@ -57,7 +69,7 @@ def prune(journal: Journal, policy: UndoPolicy) -> None:
             days = f"{policy.undo_max_age_days:g} days"
             _forget(journal, change, f"after {days} (project setting undo_max_age_days)")
         if may_be_full:
-            _fit(journal, policy.undo_max_total_bytes)
+            _fit(journal, policy)
     store.shrink()
 
 
@@ -66,13 +78,27 @@ def what_was_dropped(store: Store) -> str:
     return str(store.fact("dropped") or "")
 
 
-def _fit(journal: Journal, cap: int) -> None:
-    store = journal.store
+def oversized_changes(store: Store, policy: UndoPolicy, first: int = 0) -> dict[int, float]:
+    """Return the changes from this id on that alone pass the cap, with their sizes."""
+    return dict(store.run(_OVERSIZED, first, policy.undo_max_total_bytes))
+
+
+def _fit(journal: Journal, policy: UndoPolicy) -> None:
+    store, cap = journal.store, policy.undo_max_total_bytes
+    spared = _first_spared(store)
+    # A change that can never fit does not push the others out. It goes when it is not spared.
+    allowance = 0.0
+    for change, own_size in oversized_changes(store, policy).items():
+        if change >= spared:
+            allowance += own_size
+            continue
+        for (step,) in store.run(_HOLDING_ITS_CONTENT, change):
+            _drop_content(journal, step)
     size = _measure(store)
-    if size > cap:
+    if size - allowance > cap:
         # A tenth is cleared beyond the cap, so that the next changes need no measuring.
-        goal = _used_bytes(store) - (size - cap * 0.9)
-        for evict in _evictions(journal):
+        goal = _used_bytes(store) - (size - allowance - cap * 0.9)
+        for evict in _evictions(journal, spared):
             evict()
             if _used_bytes(store) <= goal:
                 break
@@ -80,17 +106,21 @@ def _fit(journal: Journal, cap: int) -> None:
     store.set_fact("bytes_at_most", size)
 
 
-def _evictions(journal: Journal) -> Iterator[Callable[[], None]]:
+def _first_spared(store: Store) -> int:
+    """Return the id from which changes stay: that of the latest, or of a call that still runs."""
+    first = store.one(
+        "SELECT min(id) FROM "
+        "(SELECT max(id) AS id FROM changes UNION SELECT change FROM activities)"
+    )
+    return int(first or 0)
+
+
+def _evictions(journal: Journal, spared: int) -> Iterator[Callable[[], None]]:
     """Yield the ways to make room, the least harmful first."""
     store = journal.store
-    spared = store.one(
-        "SELECT min(id) FROM (SELECT max(id) AS id FROM changes WHERE doubt IS NOT 'background' "
-        "UNION SELECT change FROM activities)"
-    )
-    spared = spared or store.one("SELECT max(id) FROM changes")
     for (step,) in store.run(_REBUILDABLE):
         yield partial(_drop_content, journal, step)
-    for (step,) in store.run(_SUPERSEDED, store.one("SELECT max(id) FROM changes")):
+    for (step,) in store.run(_SUPERSEDED, spared):
         yield partial(_drop_content, journal, step)
     reason = "to stay within the project setting undo_max_total_bytes"
     for (change,) in store.run("SELECT id FROM changes WHERE id < ? ORDER BY id", spared):
@@ -123,6 +153,12 @@ def _used_bytes(store: Store) -> int:
     return int(pages * store.one("PRAGMA page_size"))
 
 
+def note_owner(store: Store, root: Path, policy: UndoPolicy) -> None:
+    """Store what `clear_abandoned` must know to treat this project by its own settings."""
+    store.set_fact("root", os.fsencode(root))
+    store.set_fact("max_age_days", policy.undo_max_age_days)
+
+
 def clear_abandoned(own: Path) -> None:
     """Clear the stores of projects that nobody opens any more, each by its own settings.
 
@@ -142,10 +178,11 @@ def clear_abandoned(own: Path) -> None:
 def _clear_if_abandoned(folder: Path) -> None:
     last_write = max(file.stat().st_mtime for file in folder.glob(f"{DATABASE}*"))
     idle_days = (time.time() - last_write) / DAY
-    if idle_days < ABANDONED_DAYS:
+    if idle_days < 1:
         return
     with contextlib.closing(Store(lambda: folder)) as store, store.locked(timeout=0):
-        if idle_days < ABANDONED_DAYS + (store.fact("max_age_days") or 0):
+        grace = 0 if _is_gone(store) else GRACE_DAYS
+        if idle_days < grace + (store.fact("max_age_days") or 0):
             return
         if not store.one("SELECT 1 FROM snapshots"):
             shutil.rmtree(folder)
@@ -161,3 +198,12 @@ def _clear_if_abandoned(folder: Path) -> None:
             store.set_fact("tree_writer", None)
             journal.contents.release(digests)
         store.shrink()
+
+
+def _is_gone(store: Store) -> bool:
+    """Tell whether the project is no longer where it was last used."""
+    root = store.fact("root")
+    try:
+        return root is not None and identity_of(Path(os.fsdecode(root))) != store.folder.name
+    except OSError:
+        return True

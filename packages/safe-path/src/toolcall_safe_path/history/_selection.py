@@ -7,7 +7,7 @@ from .._errors import PathError
 from .._names import beneath
 from .._root import Root
 from ._journal import Journal
-from ._records import Change, Step, same_content
+from ._records import Change, Doubt, Step, same_content
 from ._retention import what_was_dropped
 
 Status = Literal["nothing_to_undo", "not_kept", "conflict"]
@@ -45,6 +45,8 @@ def select(
     """
     if path is None:
         change = find_change(journal, number)
+        if number is None:
+            _require_agents(change)
         steps = [step for step in journal.steps(change.id) if not step.undone]
         if not steps:
             raise UndoError("nothing_to_undo", f"Change {change.id} has already been undone.")
@@ -84,14 +86,19 @@ def _latest_step(journal: Journal, names: set[str]) -> Step:
                 raise UndoError("conflict", f"{moved!r} was changed later. Undo that path first.")
     if latest is None:
         raise _nothing(journal, "No change of this path is on record.")
-    change = find_change(journal, latest.change)
+    _require_agents(find_change(journal, latest.change))
+    return latest
+
+
+def _require_agents(change: Change) -> None:
+    """Refuse to pick, unasked, a change that may not be the agent's."""
     if change.possibly_the_persons:
+        when = "while a job ran" if change.doubt is Doubt.BACKGROUND else "after a call was killed"
         raise UndoError(
             "conflict",
-            f"Its latest change, number {change.id}, was made outside any call and may be the "
-            "person's own work. To take it back all the same, name that change.",
+            f"The latest change, number {change.id}, was found {when}, and may be the person's "
+            "own work. To take it back all the same, give its number.",
         )
-    return latest
 
 
 def _latest_runs(steps: list[Step]) -> list[Step]:

@@ -6,6 +6,7 @@ a kill or a full disk leaves the store as it was before that write.
 
 import contextlib
 import errno
+import functools
 import os
 import sqlite3
 import threading
@@ -32,9 +33,18 @@ def store_of(root: Path) -> "Store":
     with _stores_lock:
         store = _stores.get(root)
         if store is None:
-            fix_identity(root)
-            store = _stores[root] = Store(lambda: state_folder("history") / identity_of(root))
+            store = _stores[root] = Store(_locator(root))
         return store
+
+
+def _locator(root: Path) -> Callable[[], Path]:
+    fix_once = functools.cache(functools.partial(fix_identity, root))
+
+    def locate() -> Path:
+        fix_once()
+        return state_folder("history") / identity_of(root)
+
+    return locate
 
 
 class Store:

@@ -22,6 +22,7 @@ _BATCH_PATHS = 2000
 _BATCH_BYTES = 16 << 20
 _LARGE_BYTES = 1 << 20
 _SPARE_DISK_BYTES = 256 << 20
+_IGNORED_SHARE = 0.75  # An ignored data set must leave room for the sources.
 _PROGRESS_SECONDS = 0.5
 _UNSETTLED = "?"
 
@@ -129,7 +130,9 @@ class TreeCopy:
                 is_followed = self._coverage.follows(path, entry)
                 if old is None and not is_followed:
                     continue
-                new = self._look(reader, path, old)
+                # Where case does not count, the disk would still answer to a name that is gone.
+                is_gone = entry is None and self._index.role(path) == "own"
+                new = None if is_gone else self._look(reader, path, old)
                 if old and old.version.is_folder and old.version.loss:
                     generated.add(path)
                 if new == old and is_followed:
@@ -175,15 +178,16 @@ class TreeCopy:
 
     def _keep(self, reader: Reader, path: str, status: os.stat_result, old: _Row | None) -> Version:
         size = status.st_size
-        if size <= self._policy.undo_max_bytes and not self._has_room(size, old):
+        if size <= self._policy.undo_max_bytes and not self._has_room(path, size, old):
             return unkept(status, Loss.SPACE)
         version = reader.keep(path, status, self._policy.undo_max_bytes)
         if version.loss is Loss.UNREADABLE and old and _same_bytes(old.stamp, status):
             return old.version._replace(mode=status.st_mode)
         return version
 
-    def _has_room(self, size: int, old: _Row | None) -> bool:
-        if self._bytes - _stored_bytes(old) + size > self._policy.undo_max_tree_bytes:
+    def _has_room(self, path: str, size: int, old: _Row | None) -> bool:
+        share = (self._bytes - _stored_bytes(old) + size) / self._policy.undo_max_tree_bytes
+        if share > 1 or (share > _IGNORED_SHARE and self._coverage.can_give_way(path)):
             return False
         # The write-ahead log holds a second copy for a moment.
         needed = 2 * size + _SPARE_DISK_BYTES

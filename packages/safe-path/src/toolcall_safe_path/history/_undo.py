@@ -188,6 +188,6 @@ def _describe(plan: UndoPlan, change: Change, above: set[str]) -> Iterator[str]:
 
 def _unsaved(plan: UndoPlan) -> str:
     return (
-        f"Left alone: {name_some(plan.unsaved)}. What is there now is too large to keep or cannot "
-        "be read, so it would be lost for good. Delete it, and undo again."
+        f"Left alone: {name_some(plan.unsaved)}. What is there now was too large to keep or "
+        "cannot be read, so undo would lose it for good."
     )
