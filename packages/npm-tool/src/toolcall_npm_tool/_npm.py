@@ -116,7 +116,7 @@ class Npm:
 
         def explain(outcome: Outcome) -> list[str]:
             notes = [_EXTENSION_SKIPPED] if skipped else []
-            notes += prepared.explain(outcome)
+            notes += prepared.finish(outcome)
             notes += _output.credential_notes(
                 f"{outcome.stdout}\n{outcome.stderr}",
                 credentials_passed=self.settings.pass_credentials,

@@ -27,7 +27,7 @@ def _create(own: ShellJobSettings, programs: Programs) -> Tool:
         prepared = prepare(line, cwd, settings, programs)
         shown = programs.executor.workspace.secrets.redact(line)[:_SHOWN_LENGTH]
         fields = {"command": shown, "cwd": str(prepared.command.cwd)}
-        return JobPlan(prepared.command, fields, prepared.explain)
+        return JobPlan(prepared.command, fields, prepared.finish)
 
     return tool(
         JobRunner(programs, "shell_job", plan, own.max_jobs).run,

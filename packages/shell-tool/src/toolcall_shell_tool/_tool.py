@@ -50,7 +50,7 @@ def _create(settings: ShellSettings, programs: Programs) -> Tool:
             if args.raw:
                 command = attrs.evolve(command, clean=False, max_output=_RAW_LENGTH)
             outcome = call.run(command)
-            call.notes += prepared.explain(outcome)
+            call.notes += prepared.finish(outcome)
             if outcome.ending == "cancelled":
                 raise ToolExecutionError("The command was cancelled.")
         timed_out = outcome.ending == "timeout"

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from . import npm
-from ._files import config_home, only, read_table, without_login
+from ._files import MALFORMED, config_home, is_malformed, only, read_table, without_login
 
 _CARRIED = npm.names(
     "cafile exact ignoreScripts linker minimumReleaseAge minimumReleaseAgeExcludes registry"
@@ -15,10 +15,7 @@ _CARRIED = npm.names(
 
 def settings() -> dict[str, Any]:
     """Return what carries over of the `install` table, with each registry as a bare address."""
-    table = read_table(config_home() / ".bunfig.toml") or read_table(
-        Path(os.path.expanduser("~/.bunfig.toml"))
-    )
-    install = table.get("install")
+    install = read_table(_file()).get("install")
     own = only(install, _CARRIED)
     if os.environ.get("BUN_CONFIG_REGISTRY"):
         own["registry"] = os.environ["BUN_CONFIG_REGISTRY"]
@@ -41,7 +38,12 @@ def home_files(own: dict[str, Any]) -> dict[str, str]:
         f"[{name}]\n" + "".join(f"{json.dumps(k)} = {json.dumps(v)}\n" for k, v in table.items())
         for name, table in tables.items()
     )
-    return {".config/.bunfig.toml": text}
+    return {".config/.bunfig.toml": MALFORMED if is_malformed(_file()) else text}
+
+
+def _file() -> Path:
+    in_config = config_home() / ".bunfig.toml"
+    return in_config if in_config.exists() else Path(os.path.expanduser("~/.bunfig.toml"))
 
 
 def _address(registry: object) -> str:

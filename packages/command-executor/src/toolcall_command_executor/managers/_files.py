@@ -8,6 +8,11 @@ from pathlib import Path
 from typing import Any
 
 _USER_INFO = re.compile(r"(?i)^(https?://)[^/]*@")
+_VARIABLE = re.compile(r"\$\{(\w+)(?::?-([^}]*))?\}|\$(\w+)")
+
+MALFORMED = "[ The user's own copy of this file is malformed, so ask them to mend it.\n"
+"""The private copy of a malformed file. Its program then fails as it does for the user, where going
+on without their registry could fetch another package of the same name from a public one."""
 
 
 def config_home() -> Path:
@@ -24,28 +29,29 @@ def read_text(path: Path) -> str:
 
 
 def read_table(path: Path) -> dict[str, Any]:
-    """Return a TOML or YAML file's settings. Do not change them, since they are cached.
+    """Return a TOML or YAML file's settings, or none if it is missing or malformed."""
+    return parse_table(read_text(path), path.suffix) or {}
 
-    Raises:
-        OSError: The file is malformed. Going on without the user's registry could fetch another
-            package of the same name from a public one.
-    """
-    text = read_text(path)
-    return _parse(text, path.name) if text else {}
+
+def is_malformed(path: Path) -> bool:
+    """Whether a TOML or YAML file exists and cannot be parsed."""
+    return parse_table(read_text(path), path.suffix) is None
 
 
 @functools.lru_cache(maxsize=8)
-def _parse(text: str, name: str) -> dict[str, Any]:
+def parse_table(text: str, suffix: str) -> dict[str, Any] | None:
+    """Return the settings, or None for malformed text. Do not change them: they are cached."""
+    if not text:
+        return {}
     # Imported on use: most users have none of these files, and the parsers slow every start.
     import tomllib
 
     import yaml
 
     try:
-        table = tomllib.loads(text) if name.endswith(".toml") else yaml.safe_load(text)
-    except (ValueError, yaml.YAMLError) as error:
-        # The parser's message quotes the line, which may hold a token.
-        raise OSError(f"The user's own {name} is malformed") from error
+        table = tomllib.loads(text) if suffix == ".toml" else yaml.safe_load(text)
+    except (ValueError, RecursionError, yaml.YAMLError):
+        return None
     return table if isinstance(table, dict) else {}
 
 
@@ -60,5 +66,13 @@ def only(table: object, keys: Container[str]) -> dict[str, Any]:
 
 
 def without_login(value: Any) -> Any:
-    """Return a URL without its user name and password, and any other value as it is."""
-    return _USER_INFO.sub(r"\1", value) if isinstance(value, str) else value
+    """Return a URL without its user name and password, and any other value as it is.
+
+    Variables are expanded first, since the sandbox does not have them.
+    """
+    if not isinstance(value, str):
+        return value
+    expanded = _VARIABLE.sub(
+        lambda name: os.environ.get(name[1] or name[3]) or name[2] or "", value
+    )
+    return _USER_INFO.sub(r"\1", expanded)

@@ -2,21 +2,22 @@
 
 pnpm records its store's path in `node_modules` and refuses to go on with another. So the sandbox
 shows a private folder at that very path: the person and the agent can take turns, and the store
-that the person's other projects share stays out of reach.
+that the person's other projects share stays out of reach. Where no sandbox can do that, as on
+macOS, the record names the private store for the length of an install.
 """
 
+import contextlib
 import json
 import os
 import re
 import sys
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from toolcall_safe_path import Root
-
+from .._environment import inside, within
+from .._executor import Executor
 from . import npm
-from ._files import config_home, only, read_table, without_login
+from ._files import MALFORMED, config_home, is_malformed, only, read_table, without_login
 
 # pnpm 10 reads these from INI files. Later versions read them, in camel case, from config.yaml.
 _CARRIED = npm.names("""
@@ -26,6 +27,11 @@ _CARRIED = npm.names("""
     public-hoist-pattern resolution-mode save-exact save-prefix shamefully-hoist strict-dep-builds
     strict-peer-dependencies trust-policy trust-policy-exclude virtual-store-dir-max-length
 """)
+_RECORD = "node_modules/.modules.yaml"
+_INSTALLS = re.compile(
+    r"\bpnpm\b[^\n;&|]{0,200}\s(?:add|i|install|remove|rm|uninstall|up|update|upgrade|dedupe"
+    r"|prune|rebuild|link|unlink|fetch|patch-commit|approve-builds)(?![^\s;&|)])"
+)
 _RECORDED_STORE = re.compile(rb"""^\s*"?storeDir"?: ["']?(/.*)/v\d+["']?,?\r?$""", re.MULTILINE)
 
 
@@ -60,26 +66,63 @@ def home_files(own: dict[str, Any], store: str) -> dict[str, str]:
         for key, value in own.items()
         if key not in registries and key != "frozen-lockfile"
     }
+    is_broken = is_malformed(_folder() / "config.yaml")
     return {
         ".config/pnpm/rc": npm.as_file(as_text),
         ".config/pnpm/auth.ini": npm.as_file(registries),
-        ".config/pnpm/config.yaml": json.dumps(table, default=str),
+        ".config/pnpm/config.yaml": MALFORMED if is_broken else json.dumps(table, default=str),
     }
 
 
-def store(own: dict[str, Any], root: Root, projects: Iterable[Path]) -> str:
-    """Return the store that the person's own pnpm uses for these folders, nearest first."""
-    for folder in projects:
-        try:
-            record = root.trusted.read(folder / "node_modules/.modules.yaml", 64 << 20)
-        except OSError:
-            continue
-        found = _RECORDED_STORE.search(record)
-        # Project code can write the record, so it counts only if it names a store that exists.
-        if found and any(Path(os.fsdecode(found[1]).replace("\0", "")).glob("v*/files")):
-            return os.path.normpath(os.fsdecode(found[1]).replace("\0", ""))
+class Store:
+    """The store of one run.
+
+    Attributes:
+        users: The store that the person's own pnpm uses for the run's folders.
+        in_sandbox: The path at which the run finds its private one.
+    """
+
+    def __init__(self, executor: Executor, own: dict[str, Any], folders: list[Path]) -> None:
+        self._root = executor.root.trusted
+        self._folders = folders
+        root, private = executor.root.path, str(executor.folders.of_all_projects)
+        # Project code can write a record, so one counts only if it names a store that exists.
+        real = (s for s in self._recorded().values() if any(Path(s).glob("v*/files")))
+        recorded = next((store for store in real if not within(store, private)), None)
+        self.users = self.in_sandbox = recorded or _default_store(own, root)
+        if not executor.has_lasting_paths and not inside(self.users, str(root)):
+            self.in_sandbox = str(executor.folders.in_place_of(self.users))
+
+    def enter(self, command_line: str) -> None:
+        """Let an install accept the private store, where that has a path of its own."""
+        if _INSTALLS.search(command_line):
+            self._rewrite(self.users, self.in_sandbox)
+
+    def leave(self) -> None:
+        """Name the person's store in each record that names the private one."""
+        self._rewrite(self.in_sandbox, self.users)
+
+    def _recorded(self) -> dict[Path, str]:
+        stores = {}
+        for folder in self._folders:
+            with contextlib.suppress(OSError):
+                found = _RECORDED_STORE.search(self._root.read(folder / _RECORD, 64 << 20))
+                if found and b"\0" not in found[1]:
+                    stores[folder] = os.path.normpath(os.fsdecode(found[1]))
+        return stores
+
+    def _rewrite(self, old: str, new: str) -> None:
+        for folder, store in self._recorded().items() if old != new else ():
+            if store == old:
+                record = self._root.read(folder / _RECORD)
+                changed = record.replace(os.fsencode(f"{old}/v"), os.fsencode(f"{new}/v"))
+                self._root.write(folder / _RECORD, changed)
+
+
+def _default_store(own: dict[str, Any], root: Path) -> str:
+    """Choose a store as pnpm's `getStorePath` does."""
     if own.get("store-dir"):
-        return os.path.normpath(root.path / os.path.expanduser(str(own["store-dir"])))
+        return os.path.normpath(root / os.path.expanduser(str(own["store-dir"])))
     if os.environ.get("PNPM_HOME"):
         usual = Path(os.environ["PNPM_HOME"], "store")
     elif os.environ.get("XDG_DATA_HOME"):
@@ -87,15 +130,15 @@ def store(own: dict[str, Any], root: Root, projects: Iterable[Path]) -> str:
     else:
         data = "~/Library" if sys.platform == "darwin" else "~/.local/share"
         usual = Path(os.path.expanduser(data), "pnpm/store")
-    device = root.path.stat().st_dev
+    device = root.stat().st_dev
     if (
         next(path for path in (usual, *usual.parents) if os.path.exists(path)).stat().st_dev
         == device
     ):
         return str(usual)
     # Hard links cannot cross file systems, so pnpm takes the highest folder that it can write.
-    above = [path for path in (root.path, *root.path.parents) if path.stat().st_dev == device]
-    top = next((path for path in reversed(above) if os.access(path, os.W_OK)), root.path)
+    above = [path for path in (root, *root.parents) if path.stat().st_dev == device]
+    top = next((path for path in reversed(above) if os.access(path, os.W_OK)), root)
     return str(top / ".pnpm-store")
 
 

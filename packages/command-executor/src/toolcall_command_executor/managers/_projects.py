@@ -1,6 +1,5 @@
 """Which JavaScript package manager a folder belongs to, and where its workspace starts."""
 
-import contextlib
 import fnmatch
 import json
 import os
@@ -13,7 +12,7 @@ import attrs
 
 from toolcall_safe_path import Root
 
-from ._files import read_table, read_text
+from ._files import parse_table, read_text
 
 LOCK_FILES = {
     "pnpm-lock.yaml": "pnpm",
@@ -115,18 +114,19 @@ def _lists(root: Root | None, workspace: Path, package: Path) -> bool:
 
 def _patterns(root: Root | None, workspace: Path) -> Iterator[str]:
     found = _manifest(root, workspace).get("workspaces")
-    with contextlib.suppress(OSError):
-        file = workspace / "pnpm-workspace.yaml"
-        if file.is_file():
-            found = read_table(root.trusted.resolve(file) if root else file).get("packages")
+    table = parse_table(_text(root, workspace / "pnpm-workspace.yaml"), ".yaml")
+    if table and "packages" in table:
+        found = table["packages"]
     if isinstance(found, dict):
         found = found.get("packages")
     for pattern in found[:1000] if isinstance(found, list) else ():
-        choice = re.fullmatch(r"([^{]*)\{([^{}]*)\}(.*)", str(pattern))
+        if not isinstance(pattern, str):
+            continue
+        choice = re.fullmatch(r"([^{]*)\{([^{}]*)\}(.*)", pattern[:1000])
         if choice:
             yield from (choice[1] + word + choice[3] for word in choice[2].split(","))
         else:
-            yield str(pattern)
+            yield pattern[:1000]
 
 
 def _matches(pattern: list[str], path: tuple[str, ...]) -> bool:
@@ -141,11 +141,18 @@ def _matches(pattern: list[str], path: tuple[str, ...]) -> bool:
 
 
 def _manifest(root: Root | None, folder: Path) -> dict[str, Any]:
-    path = folder / "package.json"
     try:
-        if not path.is_file():
-            return {}
-        manifest = json.loads(root.trusted.read(path, 16 << 20) if root else read_text(path))
-    except (OSError, ValueError, RecursionError):
+        manifest = json.loads(_text(root, folder / "package.json"))
+    except (ValueError, RecursionError):
         return {}
     return manifest if isinstance(manifest, dict) else {}
+
+
+def _text(root: Root | None, path: Path) -> str:
+    """Return a file's text, or nothing. A file in the root is not followed out of it."""
+    if root is None:
+        return read_text(path) if path.is_file() else ""
+    try:
+        return root.trusted.read(path, 4 << 20).decode("utf-8-sig", "replace")
+    except OSError:
+        return ""

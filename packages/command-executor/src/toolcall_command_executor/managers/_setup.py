@@ -5,15 +5,15 @@ import functools
 import os
 import re
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Any
 
 import attrs
 
 from .._command import Command, Outcome
-from .._environment import find_program, within
+from .._environment import find_program
 from .._executor import Executor
 from . import _bun, _git, _pnpm, _safety, _yarn, composer, npm
+from ._files import MALFORMED
 from ._projects import LOCK_FILES, folders_up, workspace_above
 
 # Programs that scripts tend to start. Each may be a link into a folder that is otherwise hidden.
@@ -45,10 +45,16 @@ _HOOKS_REFUSED = re.compile(
 
 @attrs.frozen
 class Prepared:
-    """A command that is ready to run, and a function that returns notes on its outcome."""
+    """A command that is ready to run.
+
+    Attributes:
+        command: What the executor runs.
+        finish: Call it with the outcome. It hands the project back to the person's own package
+            manager, and returns notes for the model.
+    """
 
     command: Command
-    explain: Callable[[Outcome], list[str]]
+    finish: Callable[[Outcome], list[str]]
 
 
 def npm_variables(user: npm.UserConfig) -> dict[str, str]:
@@ -67,13 +73,13 @@ def hook_notes(output: str) -> list[str]:
 class PackageManagers:
     """Sets up one project's runs as the user's own terminal is, but without their credentials.
 
-    The user's settings are read again for each run. A malformed one raises `OSError`.
+    The user's settings are read again for each run.
     """
 
     def __init__(self, executor: Executor) -> None:
         self._executor = executor
         self._root = executor.root
-        self._archives: dict[Path, tuple[int, set[str]]] = {}
+        self._archives: _yarn.KnownArchives = {}
 
     def prepare(self, command: Command, user: npm.UserConfig | None = None) -> Prepared:
         """Return the command as a lasting run with the user's registries, stores and caches.
@@ -87,25 +93,17 @@ class PackageManagers:
                 attrs.evolve(command, env=_NO_PROMPTS | dict(command.env)), lambda _: []
             )
         user = user or self._npm()
-        pnpm, yarn, php = _pnpm.settings(), _yarn.settings(), composer.load()
+        pnpm, yarn, php = _pnpm.settings(), _yarn.settings(), _composer()
         folders = folders_up(self._root.path, self._root.path / command.cwd)
-        store, yarn_folder = _pnpm.store(pnpm, self._root, folders), yarn["globalFolder"]
-        shared = [path for path in (store, yarn_folder) if not within(path, str(self._root.path))]
-        if not self._executor.has_lasting_paths:
-            # Only a Linux sandbox can show a private folder at another path.
-            private = self._executor.folders.in_place_of
-            store = str(private(store)) if store in shared else store
-            yarn = yarn | {"globalFolder": str(private(yarn_folder))}
-        expected = self._expected_archives(folders)
-        if expected:
-            _yarn.copy_archives(
-                expected, yarn_folder, self._executor.folders.in_place_of(yarn_folder)
-            )
+        store = _pnpm.Store(self._executor, pnpm, folders)
+        cache = _yarn.GlobalFolder(self._executor, yarn["globalFolder"], self._archives)
+        store.enter(" ".join(command.argv))
+        cache.enter(folders)
 
         files = {
             ".npmrc": npm.as_file(user.files),
-            **_pnpm.home_files(pnpm, store),
-            **_yarn.home_files(yarn, _yarn.yarn_1_settings()),
+            **_pnpm.home_files(pnpm, store.in_sandbox),
+            **_yarn.home_files(yarn | {"globalFolder": cache.in_sandbox}, _yarn.yarn_1_settings()),
             **_bun.home_files(_bun.settings()),
             **php.home_files(),
             **self._git_files,
@@ -117,30 +115,29 @@ class PackageManagers:
             command,
             env=env | dict(command.env),
             lasting=True,
-            lasting_paths=[*command.lasting_paths, *shared],
+            lasting_paths=[*command.lasting_paths, store.users, cache.users],
             programs=[*command.programs, *_PROGRAMS],
             home_files=files | dict(command.home_files),
             read_paths=[
                 *command.read_paths,
                 *npm.paths_in(user.files | user.variables),
                 *filter(os.path.isabs, certificates),
+                *cache.read_paths,
             ],
             hidden_paths=[*command.hidden_paths, *user.sources],
             secrets=[*command.secrets, *user.secrets, *php.secrets],
         )
         had_lock = self._has_lock()
 
-        def explain(outcome: Outcome) -> list[str]:
-            output = f"{outcome.stdout}\n{outcome.stderr}"
-            added = self._expected_archives(folders) - expected
+        def finish(outcome: Outcome) -> list[str]:
+            store.leave()
             return [
-                *hook_notes(output),
-                *_store_notes(output),
-                *_archive_notes(added, yarn_folder),
+                *hook_notes(f"{outcome.stdout}\n{outcome.stderr}"),
+                *cache.leave(folders),
                 *(self._nested_lock_notes() if not had_lock else ()),
             ]
 
-        return Prepared(prepared, explain)
+        return Prepared(prepared, finish)
 
     def check_flags(self, command_line: str, user: npm.UserConfig | None = None) -> None:
         """Raise `InvalidCommandError` if a flag loosens a safety setting of the user or project.
@@ -170,15 +167,6 @@ class PackageManagers:
     def _git_files(self) -> dict[str, str]:
         return _git.home_files(self._root.path)
 
-    def _expected_archives(self, folders: list[Path]) -> set[str]:
-        for folder in folders:
-            with contextlib.suppress(OSError):
-                changed = os.lstat(folder / ".pnp.cjs").st_ctime_ns
-                if self._archives.get(folder, (0,))[0] != changed:
-                    self._archives[folder] = changed, _yarn.archives(self._root, folder)
-                return self._archives[folder][1]
-        return set()
-
     def _has_lock(self) -> bool:
         return any(os.path.lexists(self._root.path / name) for name in LOCK_FILES)
 
@@ -192,17 +180,11 @@ class PackageManagers:
             )
 
 
-def _store_notes(output: str) -> Iterator[str]:
-    if "ERR_PNPM_UNEXPECTED_STORE" in output:
-        yield (
-            "node_modules was installed from a pnpm store that the sandbox cannot use. Run `pnpm "
-            "install --force` first, and tell the user to do so too before their next `pnpm add`."
-        )
-
-
-def _archive_notes(added: set[str], users_folder: str) -> Iterator[str]:
-    if any(not os.path.exists(f"{users_folder}/cache/{name}") for name in added):
-        yield (
-            "Yarn downloaded packages into the sandbox's own cache. Tell the user to run `yarn "
-            "install` once before their next yarn command."
+def _composer() -> composer.UserConfig:
+    try:
+        return composer.load()
+    except OSError:
+        files = {f"{composer.FOLDER}/config.json": MALFORMED}
+        return composer.UserConfig(
+            {}, None, files, {"COMPOSER_HOME": f"~/{composer.FOLDER}"}, [], []
         )
