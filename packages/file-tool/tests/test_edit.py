@@ -5,7 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from toolcall_file_tool._replace import replacements
+from toolcall_file_tool._diff import Trace
+from toolcall_file_tool._replace import Replacement, replacements
 from toolcall_file_tool._results import RefusalError
 
 
@@ -123,3 +124,55 @@ def test_git_can_apply_the_diff(new_shop, lines, new):
         ["git", "apply", "--whitespace=nowarn"], input=diff.encode(), cwd=shop.path, check=True
     )
     assert shop.get("file") == text.replace("X", new).encode()
+
+
+def changed(diff):
+    signs = [line[0] for line in diff.splitlines()[2:]]
+    return signs.count("-"), signs.count("+")
+
+
+def test_the_diff_is_the_true_one_among_repeated_lines(shop):
+    shop.put("a.csv", "id,name\n" + "1,same\n" * 1000)
+    assert changed(shop.edit("a.csv", "id,name", "id,title")["diff"]) == (1, 1)
+    shop.put("b", "".join(f"line {n}\n" for n in range(1000)))
+    added = "".join(f"new {n}\n" for n in range(600))
+    assert changed(shop.edit("b", "line 70\n", f"line 70\n{added}")["diff"]) == (0, 600)
+    result = shop.edit("a.csv", "same", "other", replace_all=True)
+    whole = shop.read(re.search(r"output:\d+", result["diff"])[0])["content"]
+    assert (result["replacements"], changed(whole)) == (1000, (1000, 1000))
+
+
+def patched(text, diff):
+    """Apply a unified diff strictly: each line must stand where its hunk says."""
+    old, new, done = text.splitlines(keepends=True), [], 0
+    for line in diff.replace("\n\\ No newline at end of file\n", "\0\n").splitlines(True)[2:]:
+        if found := re.match(r"@@ -(\d+),(\d+) \+(\d+),(\d+)", line):
+            start = int(found[1]) - (found[2] != "0")
+            new, done = new + old[done:start], start
+            assert len(new) == int(found[3]) - (found[4] != "0")
+            continue
+        content = line[1:].replace("\0\n", "")
+        if line[0] != "+":
+            assert old[done] == content
+            done += 1
+        new += [content] if line[0] != "-" else []
+    return "".join(new + old[done:])
+
+
+PIECES = st.lists(st.sampled_from(["a", "b", "\n", "a\n", "c\n" * 8]), max_size=6).map("".join)
+
+
+@settings(max_examples=600)
+@given(st.lists(PIECES, max_size=4).map("".join), st.data())
+def test_the_diff_of_several_edits_leads_from_the_old_text_to_the_new(before, data):
+    trace, text = Trace(before), before
+    for _ in range(data.draw(st.integers(1, 3))):
+        cuts = sorted(data.draw(st.lists(st.integers(0, len(text)), max_size=6)))
+        spans = [
+            (start, end) for start, end in zip(cuts[::2], cuts[1::2], strict=False) if start < end
+        ]
+        found = [Replacement(start, end, data.draw(PIECES)) for start, end in spans]
+        trace.record(found)
+        for start, end, new in reversed(found):
+            text = text[:start] + new + text[end:]
+    assert patched(before, trace.unified("a", text)) == text

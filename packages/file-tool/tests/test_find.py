@@ -7,7 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from toolcall_file_tool import _search
+from toolcall_file_tool import _matching, _search
+from toolcall_safe_path.masking import MASK
 from toolcall_spi import InvalidToolCallError
 
 FILES = ["a.py", "b.md", "src/a.py", "src/deep/[id].ts", "src/deep/c.js"]
@@ -267,3 +268,55 @@ def test_a_name_that_is_not_utf8_still_gives_strict_json(shop):
         json.dumps([shop.listed(), shop.found("text")], ensure_ascii=False).encode().count(b"xe9")
         == 2
     )
+
+
+def test_dependencies_are_left_out_without_a_gitignore(shop):
+    installed = ["node_modules/a/index.js", "env/lib/a.py", "libs/acme/a.php", "__pycache__/a"]
+    for name in (*installed, "env/pyvenv.cfg", "src/vendor/own.js"):
+        shop.put(name)
+    shop.put("libs/composer/installed.json", '{"packages": []}')
+    own = ["env/pyvenv.cfg", "src/vendor/own.js"]
+    result = shop.call("file_search", pattern="text", files_only=True)
+    assert result["matches"] == [{"path": path} for path in own]
+    assert "4 installed or generated (set include_ignored)" in result["message"]
+    assert shop.listed(pattern="**/*.*") == own
+    assert len(shop.found("text", include_ignored=True)) == 6
+    assert shop.listed(path="node_modules") == ["node_modules/a", installed[0]]
+
+
+@pytest.mark.parametrize(
+    ("pattern", "lines"),
+    [
+        (r"f\(\) {", [1]),
+        (r"\Qf() {\E$", [1]),
+        (r"\A\w+\z", [2]),
+        (r"^\p{L}{4}$", [2]),
+        ("(?-m)^ż", [2]),
+    ],
+)
+def test_the_usual_regex_dialects_work(shop, pattern, lines):
+    shop.put("a", "f() {\nżółw\n}\n")
+    assert [line for _, line, _ in shop.found(pattern, regex=True)] == lines
+
+
+ATOMS = ["a", "=", " ", ".", ".*", r"\b", r"\B", "^", "$", r"\w", r"\W", "|", "[^=]", "M", r"\*"]
+
+
+@settings(max_examples=500)
+@given(
+    st.lists(st.sampled_from(ATOMS), min_size=1, max_size=4).map("".join),
+    st.lists(st.text("a= ", max_size=3), min_size=2, max_size=3),
+    st.text("ab=", min_size=1, max_size=3),
+)
+def test_a_match_beside_a_mask_holds_for_every_value(pattern, parts, value):
+    """Otherwise the files that a search skips unmasked would give a value away, bit by bit."""
+    matcher = _matching.Matcher(pattern, regex=True, ignore_case=False)
+    if matcher.beside_masks(MASK.join(parts)):
+        assert matcher.in_line(value.join(parts))
+
+
+def test_a_search_finds_the_words_beside_a_secret_and_no_guess_at_it(shop):
+    shop.put(".env", "API_KEY=k7Hq2mZp9xW4\n"), shop.put("src/a.js", "use('k7Hq2mZp9xW4', 1)\n")
+    assert shop.found("use(", path="src") == [("src/a.js", 1, f"use('{MASK}', 1)")]
+    for guess in ("k7", "k8"):
+        assert shop.found(f"'{guess}|MASKED|'.{{12}}'", regex=True, path="src") == []

@@ -9,6 +9,7 @@ from ._results import RefusalError, Result
 # Anthropic's limits, which are the lowest: 5 MB of Base64, and 8,000 pixels each way.
 MAX_BYTES = 3_750_000
 _MAX_PIXELS = 8000
+HEAD_BYTES = 1024
 
 _SIGNATURE = re.compile(
     rb"(?P<png>\x89PNG\r\n\x1a\n)|(?P<jpeg>\xff\xd8\xff)|(?P<gif>GIF8[79]a)|(?P<webp>RIFF....WEBP)",
@@ -17,9 +18,10 @@ _SIGNATURE = re.compile(
 
 
 def format_of(start: bytes) -> str | None:
-    """Return "png", "jpeg", "gif" or "webp" if a file's first 12 bytes say so."""
+    """Return "png", "jpeg", "gif" or "webp" if a file's first `HEAD_BYTES` say so."""
     found = _SIGNATURE.match(start)
-    return found.lastgroup if found else None
+    # A text may start with "GIF89a" too, but holds no NUL.
+    return found.lastgroup if found and 0 in start else None
 
 
 def describe(data: bytes) -> Result:

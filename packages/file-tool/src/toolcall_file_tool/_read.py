@@ -75,7 +75,8 @@ class _Reader:
         with self._open(path, as_text=not in_base64) as file:
             if in_base64:
                 return self._base64(path, self._whole(file))
-            if self._settings.allow_binary and _images.format_of(os.pread(file.fileno(), 12, 0)):
+            head = os.pread(file.fileno(), _images.HEAD_BYTES, 0)
+            if self._settings.allow_binary and _images.format_of(head):
                 return _image(file)
             if args.is_paged:
                 mask = functools.partial(self._secrets.mask_chunks, path)
