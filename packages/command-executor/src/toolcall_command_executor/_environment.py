@@ -55,9 +55,10 @@ def find_program(name: str, root: StrPath | None = None) -> str | None:
     if "/" in name:
         return shutil.which(os.path.abspath(os.path.join(real or "", os.path.expanduser(name))))
     for entry in filter(os.path.isabs, os.get_exec_path()):
-        path = os.path.normpath(os.path.join(entry, name))
-        if shutil.which(path) and not inside(path, real):
-            return path
+        if os.access(f"{entry}/{name}", os.X_OK):
+            path = os.path.normpath(os.path.join(entry, name))
+            if not os.path.isdir(path) and not inside(path, real):
+                return path
     return None
 
 

@@ -137,7 +137,8 @@ def find_toolchain(
             found.paths += _installation(entry, home, settings=is_conda or not at_home)
     files = dict.fromkeys(_with_interpreter(program, found.search_path, root), True)
     for other in filter(None, (find_program(name, root) for name in others if "/" not in name)):
-        files = dict.fromkeys(_with_interpreter(other, found.search_path, root), False) | files
+        if not any(within(resolve(other)[0], folder) for folder in system):
+            files = dict.fromkeys(_with_interpreter(other, found.search_path, root), False) | files
     for file, is_main in files.items():
         real = resolve(file)[0]
         found.paths.append(file)

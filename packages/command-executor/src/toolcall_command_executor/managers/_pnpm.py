@@ -139,7 +139,7 @@ def _default_store(own: dict[str, Any], root: Path) -> str:
     # Hard links cannot cross file systems, so pnpm takes the highest folder that it can write.
     above = [path for path in (root, *root.parents) if path.stat().st_dev == device]
     top = next((path for path in reversed(above) if os.access(path, os.W_OK)), root)
-    return str(top / ".pnpm-store")
+    return str(usual if top == root else top / ".pnpm-store")
 
 
 def _folder() -> Path:
