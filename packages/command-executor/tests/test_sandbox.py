@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import socket
 import subprocess
 import sys
 
@@ -100,16 +99,14 @@ def test_ordinary_work_succeeds(confined, project):
 
 
 @pytest.mark.needs("perl")
-def test_the_network_and_its_own_sockets_work(confined):
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        code = f"""
-            IO::Socket::INET->new("localhost:{server.getsockname()[1]}")->print("hello");
-            $s = IO::Socket::UNIX->new(Local => "own.sock", Listen => 1);
-            IO::Socket::UNIX->new(Peer => "own.sock") or die;
-        """
-        assert confined.run(Command(["perl", "-MIO::Socket", "-e", code])).ok
-        with server.accept()[0] as connection:
-            assert connection.recv(5) == b"hello"
+def test_its_own_sockets_work(confined):
+    code = """
+        $s = IO::Socket::UNIX->new(Local => "own.sock", Listen => 1);
+        IO::Socket::UNIX->new(Peer => "own.sock") or die;
+        $t = IO::Socket::INET->new(LocalAddr => "127.0.0.1", Listen => 1);
+        IO::Socket::INET->new("localhost:" . $t->sockport) or die;
+    """
+    assert confined.run(Command(["perl", "-MIO::Socket", "-e", code])).ok
 
 
 def test_home_and_temporary_folders_are_private_to_a_run(executor):
@@ -203,6 +200,7 @@ def test_the_environment_is_an_allow_list(executor, monkeypatch):
     host = {"LC_TIME": "C", "https_proxy": "http://u:hunter2@proxy", "APP_MODE": "x", "OTHER": "y"}
     for name, value in {**host, "APP_TOKEN": "a1b2c3d4"}.items():
         monkeypatch.setenv(name, value)
+    executor = widened(executor, network="host")  # The private network hides the proxy.
     command = sh("echo $LC_TIME $https_proxy $APP_MODE $APP_TOKEN $OTHER $MORE", env={"MORE": "z"})
     assert executor.run(command).stdout == f"C http://u:{MASK}@proxy z\n"
     passed = widened(executor, pass_env=("APP_*",))
@@ -345,8 +343,9 @@ def test_a_broken_or_missing_bwrap_leads_to_the_next_sandbox(
     (folder / "bwrap").write_bytes(b"\x7fELF")
     assert check_sandboxes()[0].problem == "its program cannot be started"
     (folder / "bwrap").unlink()
-    assert diagnose(SandboxPolicy()) == (True, "namespaces, which stopped a canary write")
-    assert "apt install bubblewrap" in check_sandboxes()[0].remedy
+    works, detail = diagnose(SandboxPolicy())
+    assert (works, detail.split(",")[0]) == (True, "namespaces")
+    assert check_sandboxes()[0].problem == "bwrap is not installed"
 
 
 @linux

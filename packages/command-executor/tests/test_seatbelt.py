@@ -1,7 +1,7 @@
 """The text of the macOS profile. On macOS, the other modules run real programs under it."""
 
 from toolcall_command_executor._sandbox.launch import Access
-from toolcall_command_executor._sandbox.seatbelt import profile
+from toolcall_command_executor._sandbox.seatbelt_profile import profile
 
 
 def rules(**access):
@@ -17,7 +17,8 @@ def test_everything_is_denied_but_the_project_and_the_private_folder():
     lines = rules(read=["/u/tools"])
     assert lines[:2] == ["(version 1)", "(deny default)"]
     writable = [line for line in lines if line.startswith("(allow") and "file-write*" in line]
-    assert [line.split('"')[1] for line in writable] == ["/scratch", "/u/shop"]
+    assert [line.split('"')[1] for line in writable[1:]] == ["/scratch", "/u/shop"]
+    assert "/T/tmp" in writable[0]
     assert position(lines, "(allow file-read* ", '"/u/tools"')
 
 

@@ -168,7 +168,7 @@ def test_a_repository_outside_needs_read_paths(shop, tmp_path, kind):
 
 
 @pytest.fixture
-def private(shop):
+def private(shop, monkeypatch):
     """A repository on loopback that wants the token. The value is its entry for auth.json."""
 
     class Repository(BaseHTTPRequestHandler):
@@ -188,6 +188,9 @@ def private(shop):
             config={"secure-http": False},
             require={"acme/private": "*"},
         )
+        # Only the project names this repository, so the operator must allow it.
+        box, allowed = shop.box, {"allow_network": [host]}
+        monkeypatch.setattr(shop, "box", lambda more=(), **own: box(allowed | dict(more), **own))
         yield {"bearer": {host: TOKEN}}
         server.shutdown()
 

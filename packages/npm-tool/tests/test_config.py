@@ -177,9 +177,10 @@ def test_the_projects_npmrc_cannot_send_credentials_elsewhere(
 def test_the_projects_proxy_sees_no_request_with_credentials(npm, root, private):
     with Registry() as proxy:
         (root / ".npmrc").write_text(f"proxy={proxy.url}\nhttps-proxy={proxy.url}\n")
-        assert npm("view left version", pass_credentials=True)["stdout"] == "1.0.0\n"
+        shared = {"allow_network": [proxy.address.strip("/")]}
+        assert npm("view left version", shared=shared, pass_credentials=True)["stdout"] == "1.0.0\n"
         assert not proxy.requests
-        npm("view left version")
+        npm("view left version", shared=shared)
         assert proxy.requests
 
 

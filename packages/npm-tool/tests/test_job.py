@@ -54,8 +54,13 @@ def test_a_dev_server_is_started_read_and_stopped(make_box):
         assert response.read() == b"hello"
     assert job(box, "read", job_id=job_id, wait_for="GET")["stdout"] == "GET /***MASKED*** .\n"
     assert job(box, "read", job_id=job_id)["stdout"] == ""
-    assert job(box, "list") == {
-        "jobs": [{"job_id": 1, "command": "npm run dev", "workingDirectory": ".", "running": True}]
+    (listed,) = job(box, "list")["jobs"]
+    assert [each["port"] for each in listed.pop("ports")] == [port]
+    assert listed == {
+        "job_id": 1,
+        "command": "npm run dev",
+        "workingDirectory": ".",
+        "running": True,
     }
 
     assert not job(box, "stop", job_id=job_id)["running"]

@@ -13,8 +13,8 @@ from ._errors import (
 )
 from ._executor import Executor
 from ._process import Process
-from ._sandbox.choice import SandboxStatus, check_sandboxes, diagnose
 from ._sandbox.policy import SandboxPolicy
+from ._sandbox.sandboxes import SandboxStatus, check_sandboxes, diagnose
 from ._text import shorten
 from ._worktree import repository_outside
 

@@ -5,6 +5,7 @@ import errno
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
+from typing import Self
 
 import attrs
 
@@ -25,9 +26,10 @@ from ._hard_links import HardLinks
 from ._planning import Planner
 from ._private import PrivateFolders
 from ._process import Process
-from ._sandbox import choice
 from ._sandbox.launch import Spawn
 from ._sandbox.policy import SandboxPolicy
+from ._sandbox.remedies import OPT_OUT
+from ._sandbox.sandboxes import Sandboxes
 from ._supervised import Supervised
 
 _DEFAULT_POLICY = SandboxPolicy()
@@ -37,11 +39,18 @@ _BAD_PATH = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG, errno
 class Executor:
     """Runs programs in a project. It is safe to share among threads.
 
+    Its confined programs share one private network, which a small process holds from the first run
+    until `close` or the end of a `with` block. An executor that is just dropped ends it too.
+
     Args:
         root: The project, with its secret and protected paths.
         policy: The operator's settings.
         cache: A name, such as "npm", for a folder that programs keep between runs.
         mask_root: Show the project's path as `.` in output, unless a command says otherwise.
+
+    Attributes:
+        host_ports: `add_source(function)` lets confined programs reach the ports of the host's
+            loopback that the function returns, and `refresh()` tells running ones of a change.
     """
 
     def __init__(
@@ -60,6 +69,18 @@ class Executor:
         self._mask_root = mask_root
         self._planner = Planner(self._path, policy, self.folders, cache)
         self._hard_links = HardLinks(self.root, lambda: self.folders.named(".records"))
+        self._sandboxes = Sandboxes(self._path, policy)
+        self.host_ports = self._sandboxes.host_ports
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Kill the confined programs that still run, and end their network."""
+        self._sandboxes.close()
 
     def run(
         self,
@@ -218,10 +239,10 @@ class Executor:
                     "Project code is not run, because the project folder holds the whole home "
                     "folder, with its keys and shell start-up files. The operator can choose the "
                     'project\'s own folder as the root, or accept this with `write_paths = ["~"]`. '
-                    + choice.OPT_OUT
+                    + OPT_OUT
                 )
         try:
-            return choice.choose(self.policy, self._path)
+            return self._sandboxes.choose()
         except SandboxUnavailableError:
             if command.confinement == "required":
                 raise

@@ -19,6 +19,8 @@ def fields(cls: type) -> tuple[tuple["attrs.Attribute[Any]", Any], ...]:
         hints = typing.get_type_hints(cls, include_extras=True)
     except NameError as error:
         raise ToolConfigurationError(f"A hint of {cls.__name__} is unknown: {error}.") from error
+    # No JSON stands for a function. `Settings` takes one from a configuration written in Python.
+    hints |= {f.name: type(None) for f in attrs.fields(cls) if f.metadata.get("function")}
     return tuple((f, hints.get(f.name, f.type or Any)) for f in attrs.fields(cls) if f.init)
 
 

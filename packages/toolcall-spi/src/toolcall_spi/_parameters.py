@@ -98,6 +98,20 @@ class Settings(Parameters[T]):
     _words = ("configuration", "setting")
     _hooks = Hooks(refuse_blanks=False)
 
+    def parse(self, data: Any) -> T:
+        """Return the settings. A field with `metadata={"function": True}` takes a callable."""
+        cls: Any = self._cls
+        names = [field.alias for field in attrs.fields(cls) if field.metadata.get("function")]
+        given = [name for name in names if isinstance(data, dict) and data.get(name) is not None]
+        if not given:
+            return super().parse(data)
+        for name in given:
+            if not callable(data[name]):
+                raise self._error(self._own_problem(f"{name} must be a Python function."))
+        parsed: Any = super().parse({key: data[key] for key in data if key not in given})
+        with_functions: T = attrs.evolve(parsed, **{name: data[name] for name in given})
+        return with_functions
+
     def _mend(self, data: Any) -> Any:
         mended = super()._mend(data)
         for key, member in self.schema["properties"].items():

@@ -16,8 +16,8 @@ from toolcall_spi import (
 )
 
 from .._environment import find_program
-from .._sandbox.choice import diagnose
 from .._sandbox.policy import SandboxPolicy
+from .._sandbox.sandboxes import diagnose
 from ._programs import Programs
 
 T = TypeVar("T", bound=attrs.AttrsInstance)

@@ -121,7 +121,10 @@ class Programs:
 
     def close(self) -> None:
         """Stop every job. The toolbox calls this."""
-        self.jobs.close()
+        try:
+            self.jobs.close()
+        finally:
+            self.executor.close()
 
 
 class ProgramCall:
