@@ -107,10 +107,8 @@ def stream(provider, reply):
     if provider == "anthropic":
         events = list(_anthropic_events(body))
     elif provider == "openai-responses":
-        events = [
-            {"type": "response.created", "sequence_number": 0, "response": body | {"output": []}},
-            {"type": "response.completed", "sequence_number": 1, "response": body},
-        ]
+        numbered = enumerate(_responses_events(body))
+        events = [event | {"sequence_number": number} for number, event in numbered]
     elif provider == "gemini":
         events = [body]
     else:
@@ -125,6 +123,25 @@ def stream(provider, reply):
     if "choices" in body:
         lines.append("data: [DONE]\n\n")
     return "text/event-stream", "".join(lines).encode()
+
+
+def _responses_events(body):
+    yield {"type": "response.created", "response": body | {"output": []}}
+    for index, item in enumerate(body["output"]):
+        at = {"output_index": index}
+        opening = item | {"content": []} if "content" in item else item
+        yield {"type": "response.output_item.added", "item": opening, **at}
+        for part in item.get("content", ()):
+            where = at | {"item_id": item["id"], "content_index": 0}
+            yield {"type": "response.content_part.added", "part": part | {"text": ""}, **where}
+            yield {
+                "type": "response.output_text.delta",
+                "delta": part["text"],
+                "logprobs": [],
+                **where,
+            }
+        yield {"type": "response.output_item.done", "item": item, **at}
+    yield {"type": "response.completed", "response": body}
 
 
 def _anthropic_events(message):

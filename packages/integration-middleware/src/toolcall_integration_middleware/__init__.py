@@ -1,6 +1,7 @@
 """Repair tool-call histories, and use a toolbox with any model API or agent framework.
 
-The adapters for frameworks are in the modules `langchain`, `pydantic_ai` and `openai_agents`.
+The adapters for frameworks are in the modules `langchain`, `deepagents`, `pydantic_ai` and
+`openai_agents`.
 """
 
 from ._apis import Provider

@@ -1,20 +1,28 @@
-"""A toolbox and history repair for the OpenAI Agents SDK."""
+"""A toolbox as tools or as a shell and an editor, and history repair, for the OpenAI Agents SDK."""
 
 from collections.abc import Callable
 from typing import Any
 
-from agents import FunctionTool, Tool, ToolOutputImage, ToolOutputText
+from agents import (
+    ApplyPatchEditor,
+    FunctionTool,
+    ShellExecutor,
+    Tool,
+    ToolOutputImage,
+    ToolOutputText,
+)
 from agents.run_config import CallModelData, ModelInputData
 from agents.tool_context import ToolContext
 
 from toolcall_spi import Context, Definition, Toolbox
 
+from ._backends.agents_sdk import PatchEditor, ShellRunner
 from ._dispatch import Dispatcher
 from ._order import Order
 from ._outcome import data_url
 from ._repair import OrphanRepair
 
-__all__ = ["repair_filter", "tools"]
+__all__ = ["patch_editor", "repair_filter", "shell_executor", "tools"]
 
 
 def tools(box: Toolbox, *, context: Context | None = None, images: bool = True) -> list[Tool]:
@@ -41,6 +49,23 @@ def tools(box: Toolbox, *, context: Context | None = None, images: bool = True) 
         )
 
     return [build(definition) for definition in box.definitions()]
+
+
+def shell_executor(box: Toolbox, *, context: Context | None = None) -> ShellExecutor:
+    """Return an executor for `ShellTool(executor=...)` that runs commands through `shell`.
+
+    `context` is as for `tools`. Raises `ToolConfigurationError` unless the toolbox came from
+    `for_project` and has `shell`.
+    """
+    return ShellRunner(box, context)
+
+
+def patch_editor(box: Toolbox, *, context: Context | None = None) -> ApplyPatchEditor:
+    """Return an editor for `ApplyPatchTool(editor=...)` that works through the file tools.
+
+    Raises `ToolConfigurationError` unless the toolbox came from `for_project`.
+    """
+    return PatchEditor(box, context)
 
 
 def repair_filter(

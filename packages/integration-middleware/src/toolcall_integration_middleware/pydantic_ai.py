@@ -1,4 +1,4 @@
-"""A toolbox for Pydantic AI, which repairs histories itself."""
+"""A toolbox as tools or as a workspace for Pydantic AI, which repairs histories itself."""
 
 import base64
 import sys
@@ -6,13 +6,25 @@ from typing import Any
 
 from pydantic_ai import BinaryContent, Tool
 from pydantic_ai.exceptions import ToolFailed
+from pydantic_ai.workspaces import WorkspaceBackend
 from pydantic_core import SchemaValidator, core_schema
 
 from toolcall_spi import Context, Definition, Toolbox
 
+from ._backends.workspace import ProjectWorkspace
 from ._dispatch import Dispatcher
 
-__all__ = ["tools"]
+__all__ = ["backend", "tools"]
+
+
+def backend(box: Toolbox, *, context: Context | None = None) -> WorkspaceBackend:
+    """Return a workspace with files and commands, for `agent.run(workspace=...)`.
+
+    The agent's own tools then work through the toolbox's file tools and `shell`, with its rules
+    and middleware. `context` receives their progress, and can cancel them. The caller still owns
+    the toolbox. Raises `ToolConfigurationError` unless it came from `for_project` and has `shell`.
+    """
+    return ProjectWorkspace(box, context)
 
 
 def tools(box: Toolbox, *, context: Context | None = None, images: bool = True) -> list[Tool[Any]]:
