@@ -99,6 +99,12 @@ def build(session):
 
 
 @nox.session
+def platforms(session):
+    """Check that every dependency has a wheel for macOS 13, Alpine and other Linux."""
+    release_tool(session, "platforms")
+
+
+@nox.session
 def release(session):
     """Check, commit and tag one package: nox -s release -- file-tool 1.2.3 [--dry-run]."""
     release_tool(session, "tag", *session.posargs)

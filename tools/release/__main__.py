@@ -1,8 +1,10 @@
+"""The command line that the nox sessions use."""
+
 import argparse
 import sys
 from importlib.metadata import distributions
 
-from . import building, tagging
+from . import building, platforms, tagging
 from .workspace import ReleaseError, find, packages
 
 
@@ -18,6 +20,7 @@ def main():
     command.add_argument("--test", action="store_true", help="also run each package's tests")
     commands.add_parser("build-tag").add_argument("tag")
     commands.add_parser("pins", help="print the installed versions of the direct dependencies")
+    commands.add_parser("platforms", help="check that no supported platform needs a compiler")
     options = parser.parse_args()
 
     if options.command == "tag":
@@ -26,6 +29,8 @@ def main():
         building.build([*map(find, options.packages)], test=options.test)
     elif options.command == "build-tag":
         building.build_tag(options.tag)
+    elif options.command == "platforms":
+        platforms.check()
     else:
         direct = {name for package in packages() for name in package.requirements()}
         for found in distributions():

@@ -15,7 +15,15 @@ from testing.readme import blocks
 from .building import run, tool
 from .workspace import git, packages
 
-RELEASES = {"toolcall-spi": "0.2.0", "safe-path": "0.3.1", "file-tool": "1.2.3"}
+# In the order of a first release: each after the packages that it needs.
+RELEASES = {
+    "toolcall-spi": "0.2.0",
+    "safe-path": "0.3.1",
+    "command-executor": "0.4.0",
+    "file-tool": "1.2.3",
+    "shell-tool": "0.5.0",
+    "git-tool": "0.6.0",
+}
 
 THIRD_PARTY = """
 [build-system]
@@ -67,6 +75,26 @@ def install_as_a_user(scratch):
     assert "count_files" in output(from_git / "toolcall", "list", cwd=plugin)
 
 
+def set_up_a_host_without_a_clone(scratch):
+    """Run the README's `uvx` line, and then the command that it tells a host to run."""
+    [line] = [block for block in blocks("README.md", "sh") if block.startswith("uvx ")]
+    line = line.replace("URL", Path.cwd().as_uri()).replace("claude-code", "cursor")
+    (project := scratch / "project").mkdir()
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    printed = output("sh", "-c", line, cwd=project, env=os.environ | {"PATH": path})
+    server = json.loads(printed)["mcpServers"]["toolcall"]
+    client = {"name": "rehearsal", "version": "1"}
+    greeting = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": client}
+    request = {"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": greeting}
+    # A host has no variables but these, and starts the server in another folder.
+    env = {"HOME": os.environ["HOME"], **server["env"]}
+    command = [server["command"], *server["args"]]
+    pipes = dict.fromkeys(["stdin", "stdout"], subprocess.PIPE)
+    with subprocess.Popen(command, cwd="/", env=env, text=True, **pipes) as process:
+        print(json.dumps(request), file=process.stdin, flush=True)
+        assert str(project) in json.loads(process.stdout.readline())["result"]["instructions"]
+
+
 @contextmanager
 def index(folder):
     folder.mkdir()
@@ -116,6 +144,7 @@ def main():
             git("config", "user.name", "Rehearsal")
             git("config", "user.email", "rehearsal@example.invalid")
             install_as_a_user(scratch)
+            set_up_a_host_without_a_clone(scratch)
             release(scratch)
     print("The rehearsal passed.")
 
