@@ -1,5 +1,6 @@
 """Which of a project's files are kept, and which of those a program can make again."""
 
+from .._access.resolve import MAX_DEPTH
 from .._access.writing import TEMPORARY_PREFIX
 from .._names import split
 from .._root import Root
@@ -26,6 +27,8 @@ class Coverage:
         A build or dependency folder has one for itself, so that its removal can be reported.
         """
         if entry is None or entry.role == "git" or not can_be_kept(entry.mode):
+            return False
+        if path.count("/") >= MAX_DEPTH:
             return False
         if entry.role == "own":
             return TEMPORARY_PREFIX not in path

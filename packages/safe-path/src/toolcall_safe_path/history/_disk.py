@@ -9,7 +9,7 @@ from typing import Self
 
 from .._access import writing
 from .._access.resolve import Location
-from .._access.system import LIST, READ
+from .._access.system import LIST, READ, linkless_opener
 from .._errors import InvalidPathError
 from .._names import join, split
 from .._root import Root
@@ -39,7 +39,7 @@ class Reader:
         self._root = root
         self._contents = contents
         self._folder = ""
-        self._location: Location | None = None
+        self._fd = -1
         self._knows_secrets = False
 
     def __enter__(self) -> Self:
@@ -125,15 +125,23 @@ class Reader:
         folder, name = split(path)
         if folder != self._folder:
             self._leave()
-            self._location, self._folder = self._root._exact._locate(path, follow=False), folder
-        if self._location is None or self._location.missing:
+            self._fd, self._folder = self._open_folder(folder, path), folder
+        if self._fd < 0:
             raise _gone(path)
-        return self._location.fd, name
+        return self._fd, name
+
+    def _open_folder(self, folder: str, inside: str) -> int:
+        """Return a descriptor of the folder that holds a path, or -1 if there is none."""
+        fd = linkless_opener()(os.fsencode(f"{self._root.path}/{folder}/"))
+        if fd >= 0:
+            return fd
+        with self._root._exact._locate(inside, follow=False) as at:
+            return -1 if at.missing else os.dup(at.fd)
 
     def _leave(self) -> None:
-        if self._location:
-            os.close(self._location.fd)
-        self._location, self._folder = None, ""
+        if self._fd >= 0:
+            os.close(self._fd)
+        self._fd, self._folder = -1, ""
 
 
 def _gone(path: str) -> FileNotFoundError:

@@ -201,6 +201,7 @@ class _Connection:
         if not version:
             # An empty database has nothing to lose, so making one does not wait for the disk.
             run("PRAGMA synchronous = OFF")
+            run("PRAGMA page_size = 8192")  # The first copy is quicker than with the usual 4096.
             run("PRAGMA auto_vacuum = INCREMENTAL")
             self.database.executescript(SCHEMA)
         # With a write-ahead log, a commit does not wait for the disk, and yet a power cut cannot

@@ -18,8 +18,9 @@ from ._journal import Journal, version_from
 from ._records import Loss, Step, Version, identical, parents_of
 from ._settings import UndoPolicy
 
-_BATCH_PATHS = 2000
-_BATCH_BYTES = 16 << 20
+_BATCH_PATHS = 4000
+_BATCH_BYTES = 32 << 20
+_MAX_VALUES = 999  # For one statement, before SQLite 3.32.
 _LARGE_BYTES = 1 << 20
 _SPARE_DISK_BYTES = 256 << 20
 _IGNORED_SHARE = 0.75  # An ignored data set must leave room for the sources.
@@ -124,9 +125,10 @@ class TreeCopy:
         self, paths: list[str], record: Callable[[list[Step]], None] | None, generated: set[str]
     ) -> None:
         steps, replaced, wrote = [], [], False
+        rows = self._rows(paths)
         with Reader(self._root, self._journal.contents) as reader:
             for path in paths:
-                old, entry = self._row(path), self._index.get(path)
+                old, entry = rows.get(path), self._index.get(path)
                 is_followed = self._coverage.follows(path, entry)
                 if old is None and not is_followed:
                     continue
@@ -140,7 +142,8 @@ class TreeCopy:
                 # A file that has only now dropped out of the index still counts this once.
                 self._write(path, old, new if is_followed else None)
                 wrote = True
-                replaced += [row.version.digest for row in (old, not is_followed and new) if row]
+                dropped = (old,) if is_followed else (old, new)
+                replaced += [row.version.digest for row in dropped if row]
                 if record and _is_news(old, new):
                     # If a folder stops being build output, the files in it are not new for that.
                     was_hidden = old is None and not generated.isdisjoint(parents_of(path))
@@ -193,14 +196,16 @@ class TreeCopy:
         needed = 2 * size + _SPARE_DISK_BYTES
         return size <= _LARGE_BYTES or shutil.disk_usage(self._store.folder).free > needed
 
-    def _row(self, path: str) -> _Row | None:
-        for *columns, stamp, rebuildable in self._store.run(
-            "SELECT mode, size, digest, loss, stamp, rebuildable FROM tree WHERE path = ?",
-            os.fsencode(path),
-        ):
-            version = version_from(*columns)
-            return version and _Row(version, stamp, bool(rebuildable))
-        return None
+    def _rows(self, paths: list[str]) -> dict[str, _Row]:
+        rows = {}
+        for start in range(0, len(paths), _MAX_VALUES):
+            names = [os.fsencode(path) for path in paths[start : start + _MAX_VALUES]]
+            query = f"SELECT * FROM tree WHERE path IN ({', '.join('?' * len(names))})"
+            for name, *columns, stamp, rebuildable in self._store.run(query, *names):
+                version = version_from(*columns)
+                assert version
+                rows[os.fsdecode(name)] = _Row(version, stamp, bool(rebuildable))
+        return rows
 
     def _write(self, path: str, old: _Row | None, new: _Row | None) -> None:
         name = os.fsencode(path)
