@@ -12,7 +12,7 @@ from annotated_types import MaxLen
 from toolcall_safe_path import Root, SecretPathError
 from toolcall_spi import Context, Outputs, Parameters, Project, Tool, tool
 
-from ._history import PERMANENT, History, change, hidden_without_undo
+from ._history import PERMANENT, Recorder, change, hidden_without_undo
 from ._paths import existing
 from ._results import RefusalError, Result
 from ._scope import Scope
@@ -29,7 +29,7 @@ class DeleteArguments:
 def create_for_files(settings: FileSettings, project: Project) -> Tool:
     scope = Scope("file_delete", settings, project)
 
-    def delete(given: str, history: History) -> Result:
+    def delete(given: str, recorder: Recorder) -> Result:
         root = scope.root
         path = existing(scope, given)
         try:
@@ -41,7 +41,7 @@ def create_for_files(settings: FileSettings, project: Project) -> Tool:
             if not scope.workspace.history.is_agents_own(path):
                 raise
             root = root.trusted  # The other rules were checked before the one for secrets.
-        with history.delete(path) as fields:
+        with recorder.delete(path) as fields:
             root.delete(path)
         return fields
 
@@ -63,7 +63,7 @@ def create_for_files(settings: FileSettings, project: Project) -> Tool:
 def create_for_directories(settings: FileSettings, project: Project) -> Tool:
     scope = Scope("directory_delete", settings, project, "file_delete")
 
-    def delete(given: str, history: History) -> Result:
+    def delete(given: str, recorder: Recorder) -> Result:
         path = existing(scope, given)
         try:
             root = _root_that_may_delete(scope, path)
@@ -74,7 +74,7 @@ def create_for_directories(settings: FileSettings, project: Project) -> Tool:
             message = f"{error.filename!r} is closed or read-only. Nothing was deleted."
             raise RefusalError("permission_denied", message) from None
         scope.check_place(path)
-        with history.delete(path) as fields:
+        with recorder.delete(path) as fields:
             root.delete_folder(path)
         return fields
 

@@ -13,7 +13,7 @@ from toolcall_spi import Context, Outputs, Parameters, Project, Tool, tool
 
 from ._diff import Trace
 from ._form import links_note
-from ._history import PERMANENT, History, change, hidden_without_undo
+from ._history import PERMANENT, Recorder, change, hidden_without_undo
 from ._paths import not_found, understand
 from ._replace import MAX_BYTES, replacements
 from ._results import RefusalError, Result, each, explain, printable, stop_if
@@ -102,9 +102,9 @@ class _Editor:
         return change(self._scope, jobs, context, permanent=args.permanent)[0]
 
     def _edit(
-        self, args: EditArguments, context: Context, history: History | None = None
+        self, args: EditArguments, context: Context, recorder: Recorder | None = None
     ) -> Result:
-        """Make the edits. Without a `history` it is a dry run, which holds no lock."""
+        """Make the edits. Without a `recorder` it is a dry run, which holds no lock."""
         size = sum(len(item.new.encode()) for item in args.edits)
         self._writing.require_size(size, "The new text", "Make the change in several calls.")
         given = understand(self._scope, args.path)
@@ -114,7 +114,7 @@ class _Editor:
         except FileNotFoundError:
             raise not_found(self._scope, given) from None
         path = root.relative(given)
-        if history is None:
+        if recorder is None:
             root.check_new([(path, stat.S_IFREG)])
         else:
             root.write(given, b"", dry_run=True)
@@ -127,10 +127,10 @@ class _Editor:
         result = {"diff": self._cut(trace.unified(path, view.text)), "replacements": count}
         if text == document.text:
             return result | {"message": "The edits leave the file as it is."}
-        if history is None:
+        if recorder is None:
             return result | {"message": "Dry run: nothing was changed."}
         data, status = document.encode(text), root.stat(path)
-        with history.write(path, data, append=False, made=[]) as fields:
+        with recorder.write(path, data, append=False, made=[]) as fields:
             root.write(path, data)
         notes = [*links_note(status.st_nlink if status else 1), fields.get("message")]
         message = " ".join(filter(None, notes))

@@ -20,7 +20,7 @@ def hidden_without_undo(project: Project) -> list[str]:
     return [] if project[UndoPolicy].undo else ["permanent"]
 
 
-class History:
+class Recorder:
     """Records the parts of one call. Make each in the `with` block of its method.
 
     Paths are resolved. A block yields fields for the item's result. What cannot be kept for
@@ -47,7 +47,7 @@ class History:
 
 def change(
     scope: Scope,
-    jobs: Sequence[tuple[str, Callable[[History], Result]]],
+    jobs: Sequence[tuple[str, Callable[[Recorder], Result]]],
     context: Context,
     *,
     permanent: bool = False,
@@ -67,8 +67,8 @@ def change(
         recording = scope.workspace.history.recording(
             scope.name, summary, permanent=permanent, cancelled=context.cancelled
         )
-        history = History(stack.enter_context(recording))
-        return each(((p, functools.partial(job, history)) for p, job in jobs), context.cancelled)
+        recorder = Recorder(stack.enter_context(recording))
+        return each(((p, functools.partial(job, recorder)) for p, job in jobs), context.cancelled)
 
 
 def _resolved(scope: Scope, paths: list[str]) -> set[str]:

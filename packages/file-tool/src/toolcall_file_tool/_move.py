@@ -7,7 +7,7 @@ import attrs
 
 from toolcall_spi import Context, Project, Tool, tool
 
-from ._history import History, change
+from ._history import Recorder, change
 from ._paths import existing, understand
 from ._results import RefusalError, Result, printable
 from ._scope import Scope
@@ -27,7 +27,7 @@ def create(settings: FileSettings, project: Project) -> Tool:
     scope = Scope("file_move", settings, project, *SHARED)
     root = scope.root
 
-    def move(args: MoveArguments, history: History) -> Result:
+    def move(args: MoveArguments, recorder: Recorder) -> Result:
         if args.destination.endswith("/") and not args.source.endswith("/"):
             message = "Give the destination's full new path, with no slash at its end."
             raise RefusalError("invalid_path", message)
@@ -37,7 +37,7 @@ def create(settings: FileSettings, project: Project) -> Tool:
         scope.check_place(destination)
         made = scope.parents_for(destination)
         try:
-            with history.move(source, destination, made):
+            with recorder.move(source, destination, made):
                 root.move(source, destination, parents=bool(made))
         except FileExistsError:
             message = "The destination exists, and is never replaced. Give the full new path."

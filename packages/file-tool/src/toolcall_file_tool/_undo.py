@@ -21,7 +21,7 @@ class UndoArguments:
     skip_changed: Annotated[bool, "Leave files that changed since, and undo the rest."] = False
 
     def __attrs_post_init__(self) -> None:
-        if self.path is None and self.change is None:
+        if not (self.path or self.change):
             raise ValueError("Give path, or change: the id in the changes of a call's result.")
 
 
@@ -36,7 +36,7 @@ def create(settings: FileSettings, project: Project) -> Tool:
     def undo(args: UndoArguments, context: Context) -> Result:
         try:
             undone = writing.workspace.history.undo(
-                args.change,
+                args.change or None,
                 args.path and understand(writing, args.path),
                 skip_changed=args.skip_changed,
                 tool="file_undo",

@@ -12,7 +12,7 @@ from toolcall_safe_path import Root
 from toolcall_spi import Context, Outputs, Parameters, Project, Tool, tool
 
 from . import _form
-from ._history import PERMANENT, History, change, hidden_without_undo
+from ._history import PERMANENT, Recorder, change, hidden_without_undo
 from ._paths import lookalike_note, understand
 from ._results import RefusalError, Result
 from ._scope import Scope
@@ -77,7 +77,7 @@ class _Writer:
         jobs = [(item.path, functools.partial(self._write, item)) for item in args.files]
         return {"files": change(self._scope, jobs, context, permanent=args.permanent)}
 
-    def _write(self, item: FileToWrite, history: History) -> Result:
+    def _write(self, item: FileToWrite, recorder: Recorder) -> Result:
         given = understand(self._scope, item.path)
         if given.endswith("/"):
             raise RefusalError("invalid_path", "The path of a file does not end in a slash.")
@@ -107,7 +107,7 @@ class _Writer:
             data, notes = self._secrets.checked_write(given, None, data, mode)
             notes.append(lookalike_note(self._scope, path))
         made = self._scope.parents_for(path)
-        with history.write(path, data, append=mode == "append", made=made) as fields:
+        with recorder.write(path, data, append=mode == "append", made=made) as fields:
             root.write(path, data, mode, parents=bool(made))
         message = " ".join(filter(None, [*notes, fields.get("message")]))
         return {"bytes_written": len(data), **fields} | ({"message": message} if message else {})

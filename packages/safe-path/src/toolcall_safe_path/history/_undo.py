@@ -170,7 +170,7 @@ def _describe(plan: UndoPlan, change: Change, above: set[str]) -> Iterator[str]:
         name = name_some([files[0].path])
         yield f"{name} is back as it was." if files[0].after else f"{name} was new, and is removed."
     else:
-        yield f"Took back {len(files or plan.steps):,} paths of change {change.id}."
+        yield f"Took back {len(files or plan.steps):,} {'files' if files else 'folders'} of change {change.id}."
     if plan.lost:
         yield f"Undo cannot bring back {name_losses(plan.lost)}."
     kept = sorted({*plan.conflicts, *plan.occupied} - above)
