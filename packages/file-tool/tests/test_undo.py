@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from testing.history import format1_project, tree_of
 from testing.plugin import fault_rounds
-from toolcall_safe_path import state_folder
+from toolcall_safe_path import Root, state_folder
 from toolcall_spi import InvalidToolCallError
 
 PATHS = st.sampled_from(
@@ -249,6 +249,16 @@ def test_a_secret_of_the_models_own_lifts_no_other_rule(shop):
     assert shop.delete_folder("d")["status"] in ("protected", "secret")
     shop.configure(file_delete={"deny_extensions": ["json"]})
     assert shop.delete("d/auth.json")["status"] == "extension_not_allowed"
+
+
+def test_a_damaged_snapshot_of_the_first_release_does_not_block_the_others(shop):
+    format1_project(shop.path)
+    shop.configure(project={"undo_max_age_days": 1e6})
+    store = state_folder("snapshots", "undo", Root(shop.path).key)
+    [copy] = store.glob("*/files/app/index.js")
+    copy.unlink()
+    assert [shop.undo(path)["status"] for path in ("docs", "app")] == ["ok", "nothing_to_undo"]
+    assert list(store.iterdir()) == [copy.parents[2]]
 
 
 def test_all_that_the_first_release_kept_can_be_undone(shop):

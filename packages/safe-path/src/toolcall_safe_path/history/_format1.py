@@ -87,18 +87,21 @@ def remove_home(home: Path) -> None:
 
 
 def import_changes(root: Root, journal: Journal) -> None:
-    """Turn the file tools' snapshots into changes, and remove each one once it is stored."""
-    store = journal.store
+    """Turn the file tools' snapshots into changes, and remove them once they are stored."""
+    store, imported = journal.store, []
     for old in old_snapshots(root, "undo"):
+        fact = f"imported {old.home.name}"
         # A damaged one stays where it is, and does not keep the others from being used.
-        with contextlib.suppress(DamagedError):
-            if store.fact("format1_imported") != old.home.name:
-                with store.transaction():
-                    _import_change(old, journal)
-                    store.set_fact("format1_imported", old.home.name)
-            # The only other copy is about to go, so this one must outlast a power cut.
-            store.run("PRAGMA wal_checkpoint(FULL)")
-            remove_home(old.home)
+        with contextlib.suppress(DamagedError), store.transaction():
+            if not store.fact(fact):
+                _import_change(old, journal)
+                store.set_fact(fact, True)
+            imported.append(old.home)
+    if imported:
+        # The only other copies are about to go, so these must outlast a power cut.
+        store.run("PRAGMA wal_checkpoint(FULL)")
+    for home in imported:
+        remove_home(home)
 
 
 def _import_change(old: OldSnapshot, journal: Journal) -> None:

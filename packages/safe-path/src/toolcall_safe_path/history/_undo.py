@@ -170,7 +170,8 @@ def _describe(plan: UndoPlan, change: Change, above: set[str]) -> Iterator[str]:
         name = name_some([files[0].path])
         yield f"{name} is back as it was." if files[0].after else f"{name} was new, and is removed."
     else:
-        yield f"Took back {len(files or plan.steps):,} {'files' if files else 'folders'} of change {change.id}."
+        count = f"{len(files):,} files" if files else "the folders"
+        yield f"Took back {count} of change {change.id}."
     if plan.lost:
         yield f"Undo cannot bring back {name_losses(plan.lost)}."
     kept = sorted({*plan.conflicts, *plan.occupied} - above)
@@ -183,7 +184,7 @@ def _describe(plan: UndoPlan, change: Change, above: set[str]) -> Iterator[str]:
     names = _LOCK_FILES | _MANIFESTS if change.by_program else _LOCK_FILES
     manifests = sorted(path for path in plan.steps if os.path.basename(path) in names)
     if manifests:
-        yield f"Dependencies are unchanged, so run an install to match {name_some(manifests)}."
+        yield f"Undo leaves packages alone: run an install to match {name_some(manifests)}."
 
 
 def _unsaved(plan: UndoPlan) -> str:
