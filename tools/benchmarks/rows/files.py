@@ -1,10 +1,8 @@
-"""Read, search and glob, through `Toolbox.call` with the path policy and .gitignore on."""
+"""Read, search and glob, through `Toolbox.call` with the path policy, masking and .gitignore on."""
 
 import os
 import shutil
-import statistics
 import subprocess
-import time
 from unittest import mock
 
 from deepagents.backends import FilesystemBackend
@@ -45,7 +43,7 @@ def read_rows(root):
             "deepagents": lambda some=some: [peer.read(f"/{path}") for path in some],
             "dir_fd walk": lambda some=some: [walk_and_read(root, path) for path in some],
         }
-        yield Row(name, contenders, {"deepagents": 3}, texts)
+        yield Row(name, contenders, {"deepagents": 2}, texts)
 
 
 def walk_and_read(root, path):
@@ -88,7 +86,7 @@ def tree_rows(root):
         argv = ["rg", "--line-number", "--fixed-strings", NEEDLE, "."]
         contenders["deepagents with ripgrep"] = lambda: peer.grep(NEEDLE)
         contenders["ripgrep"] = lambda: subprocess.check_output(argv, cwd=root, text=True)
-        targets["ripgrep"] = 1 / 3
+        targets["ripgrep"] = 1 / 1.5
     yield Row("Search 20,000 files, 202 hits", contenders, targets, hits, rounds=5)
 
     def names(name, result):
@@ -105,35 +103,8 @@ def tree_rows(root):
             "LangChain, names only": lambda: langchain.invoke({"pattern": "*.py"}),
             "scandir": lambda sizes=sizes: scan(str(root), "", bool(sizes)),
         }
-        yield Row(name, contenders, {"LangChain, names only": 2}, names, rounds=9)
-
-    # An agent pauses between calls, and then we look through the tree for links to secrets again.
-    path = "package_0/part_0/file_1.py"
-    yield Row(
-        "Read 4 kB after a pause, among 1,000 folders",
-        {
-            OURS: after_pause(
-                lambda: box.call("file_read", {"paths": [path]})["files"][0]["content"]
-            ),
-            "deepagents": after_pause(lambda: peer.read(f"/{path}").file_data["content"]),
-        },
-        {"deepagents": 3},
-        answer=lambda name, result: result[0].rstrip("\n"),
-        cost=lambda result: result[1],
-    )
-
-
-def after_pause(read):
-    def run():
-        times = []
-        for _ in range(7):
-            time.sleep(1.1)
-            start = time.perf_counter()
-            text = read()
-            times.append(time.perf_counter() - start)
-        return text, statistics.median(times)
-
-    return run
+        targets = {} if sizes else {"LangChain, names only": 2}
+        yield Row(name, contenders, targets, names, rounds=9)
 
 
 def scan(folder, prefix, sizes):

@@ -3,7 +3,6 @@
 import binascii
 import functools
 import io
-import os
 from collections.abc import Callable, Iterator
 from typing import Annotated, BinaryIO
 
@@ -11,7 +10,7 @@ import attrs
 import webencodings
 from annotated_types import Ge, MaxLen
 
-from toolcall_safe_path import SecretPathError
+from toolcall_safe_path import Root, SecretPathError, TooLargeError
 from toolcall_spi import Context, Outputs, Parameters, Project, Tool, tool
 
 from . import _images
@@ -69,49 +68,45 @@ class _Reader:
             return self._page(kept, attrs.evolve(args, charset=None), iter, context)
         path = understand(self._scope, path)
         encoding = args.encoding or self._settings.default_encoding
-        in_base64 = encoding == "base64" and not args.is_paged
-        if in_base64:
-            self._scope.require_binary()
-        with self._open(path, as_text=not in_base64) as file:
-            if in_base64:
-                return self._base64(path, self._whole(file))
-            head = os.pread(file.fileno(), _images.HEAD_BYTES, 0)
-            if self._settings.allow_binary and _images.format_of(head):
-                return _image(file)
-            if args.is_paged:
+        try:
+            if encoding == "base64" and not args.is_paged:
+                return self._base64(path)
+            try:
+                return self._text_or_image(self._scope.root, path, args, context)
+            except SecretPathError:
+                # A settings file such as `.env` can be shown, with its values masked.
+                root = self._secrets.opened(self._scope.root, path)
+                return self._text_or_image(root, path, args, context)
+        except FileNotFoundError:
+            raise not_found(self._scope, path) from None
+        except TooLargeError as error:
+            advice = "Read text in pages with offset and limit, starting at offset 1."
+            message = f"{error} {advice} The operator's setting is file_read.max_file_size_bytes."
+            raise RefusalError("too_large", message) from None
+
+    def _text_or_image(
+        self, root: Root, path: str, args: ReadArguments, context: Context
+    ) -> Result:
+        if args.is_paged:
+            with root.open(path) as file:
+                if self._is_image(file.read(_images.HEAD_BYTES)):
+                    return _image(root, path)
                 mask = functools.partial(self._secrets.mask_chunks, path)
                 return self._page(file, args, mask, context)
-            data = self._whole(file)
+        try:
+            data = root.read(path, self._settings.max_file_size_bytes)
+        except TooLargeError:
+            with root.open(path) as file:
+                if not self._is_image(file.read(_images.HEAD_BYTES)):
+                    raise
+            return _image(root, path)
+        if self._is_image(data):
+            return _encoded(data) | _images.describe(data)
         text = self._decode(data, args.charset)
         return {"content": self._secrets.mask(path, text), "size_bytes": len(data)}
 
-    def _open(self, path: str, *, as_text: bool) -> BinaryIO:
-        root = self._scope.root
-        try:
-            return root.open(path)
-        except FileNotFoundError:
-            raise not_found(self._scope, path) from None
-        except SecretPathError:
-            if not as_text:
-                raise
-        # A settings file such as `.env` can be shown, with its values masked.
-        return self._secrets.opened(root, path).open(path)
-
-    def _whole(self, file: BinaryIO) -> bytes:
-        limit, size = self._settings.max_file_size_bytes, os.fstat(file.fileno()).st_size
-        if size <= limit:
-            data = file.read(size + 1)
-            if len(data) > size:  # It is growing.
-                data += file.read(limit - size)
-            if len(data) <= limit:
-                return data
-            size = len(data)
-        raise RefusalError(
-            "too_large",
-            f"The file has {size} bytes, and the limit is {limit}. Read text in pages with offset "
-            "and limit, starting at offset 1. The operator's setting is "
-            "file_read.max_file_size_bytes.",
-        )
+    def _is_image(self, start: bytes) -> bool:
+        return self._settings.allow_binary and _images.format_of(start) is not None
 
     def _page(
         self,
@@ -135,7 +130,9 @@ class _Reader:
             raise holds_nul(advice)
         return text
 
-    def _base64(self, path: str, data: bytes) -> Result:
+    def _base64(self, path: str) -> Result:
+        self._scope.require_binary()
+        data = self._scope.root.read(path, self._settings.max_file_size_bytes)
         self._secrets.require_no_secret(path, data)
         try:
             return _encoded(data) | (_images.describe(data) if _images.format_of(data) else {})
@@ -147,11 +144,13 @@ def _encoded(data: bytes) -> Result:
     return {"content": binascii.b2a_base64(data, newline=False).decode(), "size_bytes": len(data)}
 
 
-def _image(file: BinaryIO) -> Result:
-    data = file.read(_images.MAX_BYTES + 1)
-    if len(data) > _images.MAX_BYTES:
+def _image(root: Root, path: str) -> Result:
+    """Read an image. It has a size limit of its own, since few would fit that for text."""
+    try:
+        data = root.read(path, _images.MAX_BYTES)
+    except TooLargeError:
         message = f"A model takes images of up to {_images.MAX_BYTES} bytes. Make a smaller copy."
-        raise RefusalError("too_large", message)
+        raise RefusalError("too_large", message) from None
     return _encoded(data) | _images.describe(data)
 
 

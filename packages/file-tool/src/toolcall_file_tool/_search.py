@@ -27,7 +27,7 @@ from ._walk import INCLUDE_IGNORED, LeftOut, Walk, whole_call
 MAX_BYTES = 64 << 20
 MAX_SECONDS = 30
 _WINDOW = 1 << 14  # So many characters are tested at once, before their lines are.
-_GLANCE = 120_000  # Past 128 KiB, the C library would map new memory for every read.
+_GLANCE = 1 << 16  # A file of this size or more is never ruled out by a glance.
 _OPEN = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
 
 
@@ -113,7 +113,7 @@ class _Search:
         Most of a search's time is spent here, so no rule is checked. That is safe, because all
         that comes of these bytes is a second, checked reading of the file.
         """
-        in_text, fd, is_ascii = self._matcher.in_text, folder.fd, self._args.pattern.isascii()
+        in_text, fd = self._matcher.in_text, folder.fd
         for count, entry in enumerate(folder.files):
             name = entry.name
             if not count % 64:
@@ -140,8 +140,16 @@ class _Search:
             elif 13 not in data and data.isascii():  # 13 is CR, and a number is found faster.
                 if in_text(data):
                     yield name
-            elif not is_ascii or in_text(_text_of(data)):
+            elif self._may_match(data):
                 yield name
+
+    def _may_match(self, data: bytes) -> bool:
+        args = self._args
+        if not args.pattern.isascii():
+            return True  # If the file is not UTF-8, the result must say so.
+        if args.regex or args.ignore_case or "\r" in args.pattern:
+            return self._matcher.in_text(_text_of(data))
+        return args.pattern.encode() in data  # Decoding would take longer than the search.
 
     def _search_file(self, path: str, *, has_secret_name: bool) -> None:
         root = self._scope.root

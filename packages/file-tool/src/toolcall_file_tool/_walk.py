@@ -25,7 +25,7 @@ _REASONS = {
     "not_text": "not UTF-8, so that only ASCII can match",
     "too_large": "too large or too deep",
 }
-_EXAMPLES = 3
+_EXAMPLES = 2
 
 
 class LeftOut:

@@ -166,10 +166,10 @@ def _instance(hooks: "Hooks", cls: type) -> Hook:
         check = f"if not ({shortcut}): {name} = hook{index}({name}, hint{index})"
         if field.default is attrs.NOTHING:
             required += 1
-            lines += [f"if {field.alias!r} not in data: raise MismatchError", take, check]
+            lines += [f"try: {take}", "except KeyError: raise MismatchError from None", check]
         else:
             lines += [f"if {field.alias!r} in data:", "  known += 1", f"  {take}"]
-            if hooks.refuse_blanks and not takes_blank(schema_of(hint)):
+            if hooks.refuse_blanks and hint not in (int, bool) and not takes_blank(schema_of(hint)):
                 lines += [f"  if not {name} and {name} in BLANKS: raise MismatchError"]
             lines += [f"  {check}", f"else: {name} = default{index}"]
         passed.append(f"{field.alias}={name}" if field.kw_only else name)
