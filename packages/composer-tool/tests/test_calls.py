@@ -59,6 +59,15 @@ COMMAND_LINES = [
     ),
     ({"operation": "run_script", "script": "t", "args": '["-x"]'}, "run-script -- t -x"),
     ({"operation": "clear_cache"}, "clear-cache"),
+    ({"operation": "audit", "no_dev": True}, f"{READ_ONLY} audit --no-dev --format=plain"),
+    (
+        {"operation": "update", "no_scripts": True, "ignore_platform_reqs": True, "timeout": 50},
+        "update --no-scripts --ignore-platform-reqs --no-progress",
+    ),
+    (
+        {"operation": "remove", "packages": ["a/b"], "ignore_platform_reqs": ["ext-gd", "php+"]},
+        "remove --ignore-platform-req=ext-gd --ignore-platform-req=php+ --no-progress -- a/b",
+    ),
 ]
 
 
@@ -117,13 +126,14 @@ def test_what_prohibits_a_platform_package_is_an_answer_without_the_hint(tmp_pat
             {"operation": "foo"},
             'Unsupported Composer operation "foo". Allowed operations: install, update, require, '
             "remove, dump_autoload, validate, outdated, diagnose, show, licenses, depends, "
-            "prohibits, run_script, clear_cache.",
+            "prohibits, run_script, clear_cache, audit.",
         ),
         ({"operation": "depends"}, 'Composer tool call is missing required parameter "package".'),
         (
             {"operation": "remove", "dev": True, "packages": []},
             'Composer operation "remove" has no parameter "dev", which belongs to require. It '
-            'takes: packages, dry_run.\nComposer tool parameter "packages" must not be empty.',
+            "takes: cwd, timeout, packages, no_scripts, ignore_platform_reqs, dry_run.\n"
+            'Composer tool parameter "packages" must not be empty.',
         ),
         (
             {"operation": "install", "dryrun": True},
@@ -145,6 +155,7 @@ def test_messages(tmp_path, call, message):
         '{"operation": "remove", "packages": [@]}',
         '{"operation": "require", "package_constraints": {@: "1"}}',
         '{"operation": "require", "package_constraints": {"a/b": @}}',
+        '{"operation": "install", "ignore_platform_reqs": [@]}',
         '{"operation": "show", "package": @}',
         '{"operation": "depends", "package": @}',
         '{"operation": "prohibits", "package": "a/b", "constraint": @}',
@@ -152,7 +163,7 @@ def test_messages(tmp_path, call, message):
     ],
 )
 def test_no_value_can_be_a_flag(tmp_path, template, text):
-    with pytest.raises(InvalidToolCallError, match=r"no package name|must not start"):
+    with pytest.raises(InvalidToolCallError, match=r"no package name|must not start|is not .php"):
         toolbox(tmp_path).call("composer", template.replace("@", json.dumps(text)))
 
 
@@ -176,9 +187,11 @@ def test_a_bad_setting_is_named(tmp_path, settings):
         toolbox(tmp_path, **settings)
 
 
-def test_a_missing_program(tmp_path):
+def test_a_missing_program_drops_the_tool_unless_the_operator_named_it(tmp_path, monkeypatch):
     config = {"composer": {"composer_path": "no-such-composer"}}
-    assert "composer" not in {d.name for d in Toolbox.for_project(tmp_path, config).definitions()}
+    monkeypatch.setenv("PATH", "")
+    assert "composer" not in {d.name for d in Toolbox.for_project(tmp_path).definitions()}
+    assert "composer" in {d.name for d in Toolbox.for_project(tmp_path, config).definitions()}
     [check] = diagnose(tmp_path, config, factories=[toolcall_composer_tool.composer])
     assert not check.ok
     assert "composer_path" in check.detail

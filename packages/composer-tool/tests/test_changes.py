@@ -1,6 +1,9 @@
 """Backups, rollback and the lock."""
 
+import json
 import re
+import subprocess
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -27,26 +30,70 @@ def wait_for(path):
         time.sleep(0.02)
 
 
-def test_a_late_failure_is_rolled_back_and_install_mends_vendor(stocked):
-    stocked.edit(scripts={"post-update-cmd": "exit 1"})
+def locked(shop):
+    packages = json.loads((shop.path / "composer.lock").read_bytes())
+    return {p["name"]: p["version"] for p in packages["packages"] + packages["packages-dev"]}
+
+
+@pytest.mark.parametrize("event", ["post-update-cmd", "post-autoload-dump"])
+def test_a_script_that_fails_after_vendor_changed_leaves_the_three_consistent(stocked, event):
+    stocked.edit(scripts={event: "exit 1"})
     before = both(stocked)
-    stderr = stocked.fails("require", package_constraints=LOG)
+    result = stocked.call("require", package_constraints=LOG)
+    assert result["status"] == "FAILURE"
+    assert f"only the {event} script failed" in result["stderr"]
+    assert "keep the change" in result["stderr"]
+    assert stocked.manifest["require"]["acme/log"] == locked(stocked)["acme/log"] == "1.0.0"
+    assert locked(stocked) == stocked.installed()
+    stocked.ok("validate")
+    assert result["changes"]["modified"] == ["composer.json", "composer.lock"]
+    with Toolbox.for_project(stocked.path, only=["file_undo"]) as box:
+        box.call("file_undo", {"change": result["changes"]["id"]})
     assert both(stocked) == before
-    assert "were put back" in stderr
-    assert 'Run "install"' in stderr
+
+
+@pytest.mark.parametrize("backup", [True, False])
+def test_a_failure_before_vendor_changed_is_rolled_back(stocked, backup):
+    stocked.edit(scripts={"pre-package-update": "exit 1"})
+    before = both(stocked)
+    stderr = stocked.fails("require", {"backup_enabled": backup}, package_constraints=LOG)
+    assert (both(stocked) == before) == ("were put back" in stderr) == backup
+    assert (locked(stocked) == stocked.installed()) == backup
+
+
+def test_a_file_that_a_late_script_broke_is_put_back(stocked):
+    stocked.edit(scripts={"post-update-cmd": ": > composer.lock; exit 1"})
+    before = both(stocked)
+    assert 'run "install"' in stocked.fails("require", package_constraints=LOG)
+    assert both(stocked) == before
     stocked.ok("install")
-    assert stocked.installed()["acme/log"] == "1.1.0"
+    assert locked(stocked) == stocked.installed()
 
 
-def test_without_backups_a_failed_change_stays(stocked):
-    stocked.edit(scripts={"post-update-cmd": "exit 1"})
-    stderr = stocked.fails("require", {"backup_enabled": False}, package_constraints=LOG)
-    assert stocked.manifest["require"]["acme/log"] == "1.0.0"
-    assert "put back" not in stderr
+@pytest.mark.needs("bwrap")
+def test_a_rollback_needs_no_room_on_the_disk(stocked, tmp_path):
+    """The project is copied to a small file system, which a script then fills."""
+    stocked.edit(scripts={"pre-package-update": "cat /dev/zero > filler; exit 1"})
+    (small := tmp_path / "small").mkdir()
+    host = f"""if True:
+        import shutil, pathlib
+        from toolcall_spi import Toolbox
+        shutil.copytree({str(stocked.path)!r}, "shop")
+        box = Toolbox.for_project("shop", {{"project": {{"confine": False}}}}, only=["composer"])
+        print(box.call("composer", {{"operation": "require", "package_constraints": {LOG}}}))
+        assert shutil.disk_usage("shop").free < 65536
+        for name in ("composer.json", "composer.lock"):
+            old = pathlib.Path({str(stocked.path)!r}, name).read_bytes()
+            assert pathlib.Path("shop", name).read_bytes() == old
+    """
+    mount = ["--dev-bind", "/", "/", "--size", "2000000", "--tmpfs", small, "--chdir", small]
+    done = subprocess.run(["bwrap", *mount, sys.executable, "-c", host], capture_output=True)
+    assert done.returncode == 0, done
+    assert b"were put back" in done.stdout
 
 
 def test_rollback_removes_a_lock_file_that_did_not_exist(shop):
-    shop.edit(scripts={"post-update-cmd": "test -e composer.lock && exit 7"})
+    shop.edit(scripts={"pre-package-install": "test -e composer.lock && exit 7"})
     assert "error code 7" in shop.fails("require", package_constraints=LOG)
     assert not (shop.path / "composer.lock").exists()
 
@@ -60,7 +107,7 @@ def test_a_timeout_is_rolled_back(stocked):
 
 
 def test_a_cancelled_change_is_rolled_back(stocked):
-    stocked.edit(scripts={"post-update-cmd": WAIT})
+    stocked.edit(scripts={"pre-package-update": WAIT})
     before, context = both(stocked), Context()
     call = {"operation": "require", "package_constraints": LOG}
     with ThreadPoolExecutor() as pool:
@@ -78,7 +125,7 @@ def test_an_interrupt_in_the_caller_is_rolled_back(stocked):
         if line == "tick":
             raise KeyboardInterrupt
 
-    stocked.edit(scripts={"post-update-cmd": "while sleep 0.1; do echo tick; done"})
+    stocked.edit(scripts={"pre-package-update": "while sleep 0.1; do echo tick; done"})
     before = both(stocked)
     call = {"operation": "require", "package_constraints": LOG}
     with pytest.raises(KeyboardInterrupt):
@@ -87,7 +134,7 @@ def test_an_interrupt_in_the_caller_is_rolled_back(stocked):
 
 
 def test_a_rollback_never_erases_another_tools_write(stocked):
-    stocked.edit(scripts={"post-update-cmd": f"{WAIT}; exit 1"})
+    stocked.edit(scripts={"pre-package-update": f"{WAIT}; exit 1"})
     wanted = stocked.manifest | {"description": "Written meanwhile"}
     writer = Toolbox.for_project(stocked.path, only=["composer_json_write"])
     with ThreadPoolExecutor() as pool:
@@ -103,9 +150,18 @@ def test_a_rollback_never_erases_another_tools_write(stocked):
     assert stocked.manifest == wanted
 
 
-def test_scripts_do_not_take_the_lock(shop):
+def test_a_write_to_another_file_does_not_wait_for_a_change(stocked):
+    stocked.edit(scripts={"post-update-cmd": WAIT})
+    with ThreadPoolExecutor() as pool, Toolbox.for_project(stocked.path) as box:
+        change = pool.submit(box.call, "composer", {"operation": "update"})
+        wait_for(stocked.path / "started")
+        box.call("file_write", {"files": [{"path": "go", "content": ""}]})
+        assert change.result()["status"] == "SUCCESS"
+
+
+def test_scripts_do_not_wait_for_a_change(shop):
     shop.edit(scripts={"test": "true"})
-    with ThreadPoolExecutor() as pool, Root(shop.path).lock():
+    with ThreadPoolExecutor() as pool, Root(shop.path).reserve(["composer.json"]):
         pool.submit(shop.ok, "run_script", script="test").result()
 
 

@@ -66,6 +66,7 @@ def test_a_missing_file_cannot_be_read_but_can_be_written(box, path):
         "path": str(path),
         "bytes_written": 2,
         "backup_path": None,
+        "changes": {"id": 1, "added": ["composer.json"], "modified": [], "deleted": []},
     }
 
 

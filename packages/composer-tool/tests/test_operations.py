@@ -18,10 +18,10 @@ def test_the_tool_keeps_the_contract(stocked):
     check_tool(stocked.box(), {"operation": "show", "package": "acme/log", "tree": True})
 
 
-def test_install_gives_the_four_fields(shop):
+def test_install_gives_the_four_fields_and_its_changes(shop):
     shop.edit(require={"acme/http": "^1.0"}, require_dev={"acme/unit": "^1.0"})
     result = shop.ok("install", no_dev=True)
-    assert [*result] == ["operation", "status", "stdout", "stderr"]
+    assert [*result] == ["operation", "status", "stdout", "stderr", "changes"]
     assert result["operation"] == "install"
     assert shop.installed() == {"acme/http": "1.0.0", "acme/log": "1.1.0"}
     assert "Generating optimized autoload files" in result["stdout"] + result["stderr"]

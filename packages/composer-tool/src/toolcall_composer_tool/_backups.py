@@ -1,15 +1,22 @@
-"""Copies of composer.json and composer.lock, kept outside the project."""
+"""Copies of composer.json and composer.lock, and what becomes of the two after a failure."""
 
 import contextlib
-import itertools
 import math
+import os
+import shutil
+import stat
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+from toolcall_command_executor.managers.composer import parse
 from toolcall_safe_path import LockError, Root, Snapshot, Snapshots, StateError
 
+from ._folder import MAX_LOCK_BYTES, Folder
 from ._manifest import LOCK, MANIFEST
+
+_BOTH = f"{MANIFEST} and {LOCK}"
+_SPARE_BYTES = 1 << 20
 
 
 def _store(root: Root, purpose: str) -> Snapshots:
@@ -19,59 +26,135 @@ def _store(root: Root, purpose: str) -> Snapshots:
     )
 
 
-def keep_manifest(root: Root) -> Path:
+def keep_manifest(folder: Folder) -> Path:
     """Copy composer.json before it is replaced, and return where the copy is."""
-    path = root.relative(MANIFEST)
-    return _store(root, "composer-json").take([path]).folder / path
+    path = folder.root.relative(folder.file(MANIFEST))
+    return _store(folder.root, "composer-json").take([path]).folder / path
 
 
-def begin_change(root: Root) -> Snapshot:
-    """Save both files. The caller holds the lock until it discards or rolls back the snapshot."""
-    # Composer writes through a link, and a script may replace the link itself.
-    paths = dict.fromkeys([MANIFEST, LOCK, root.relative(MANIFEST), root.relative(LOCK)])
-    return _store(root, "composer-change").take(paths)
+class Backup:
+    """Both files as they were before a change. The caller reserves them until it has ended it.
+
+    A backup that is never ended stays in the state folder, where `interrupted` finds it.
+    """
+
+    def __init__(self, folder: Folder) -> None:
+        self._folder = folder
+        self._root = folder.root
+        self._paths = folder.own_files()
+        self._installed = folder.installed() or set()
+        # These need no disk to be put back from.
+        self._contents = {path: self._read(path) for path in self._paths}
+        self._snapshot = _store(self._root, "composer-change").take(self._paths)
+
+    def discard(self) -> None:
+        """End the backup of a change that worked."""
+        self._snapshot.discard()
+
+    def settle(self) -> str:
+        """End the backup of a change that failed, and return what became of the files.
+
+        They go back unless vendor/ has already followed them. Old files beside a new vendor/
+        would be worse than what Composer itself leaves.
+        """
+        vendor_changed = (self._folder.installed() or set()) != self._installed
+        changed = [path for path in self._paths if self._read(path) != self._contents[path]]
+        if not changed or (vendor_changed and self._are_sound()):
+            self.discard()
+            if not changed:
+                return f"{_BOTH} are unchanged."
+            return f"{_BOTH} keep the change, since vendor/ already has it."
+        try:
+            self._restore(changed)
+        except OSError as error:
+            return f"{_BOTH} could not be put back: {error.strerror or error} {self._copies()}"
+        self.discard()
+        advice = ' vendor/ has changed, so run "install".' if vendor_changed else ""
+        return f"{_BOTH} were put back as they were.{advice}"
+
+    def _read(self, path: str) -> bytes | str | None:
+        """Return a file's bytes, a link's target, or None for anything else."""
+        with contextlib.suppress(OSError):
+            status = self._root.stat(path, follow=False)
+            if status and stat.S_ISLNK(status.st_mode):
+                return self._root.read_link(path)
+            if status and self._root.relative(path) == path:
+                return self._root.read(path, MAX_LOCK_BYTES)
+        return None
+
+    def _are_sound(self) -> bool:
+        """Tell whether each file is still JSON, and each link the link that it was."""
+        for path, before in self._contents.items():
+            now = self._read(path)
+            is_sound = isinstance(now, bytes) and parse(now) and not isinstance(before, str)
+            if not (is_sound or now == before):
+                return False
+        return True
+
+    def _restore(self, changed: list[str]) -> None:
+        old = {path: data for path in changed if isinstance(data := self._contents[path], bytes)}
+        needed = sum(map(len, old.values())) + _SPARE_BYTES
+        if shutil.disk_usage(self._root.path / self._folder.path).free >= needed:
+            self._snapshot.restore()
+            return
+        for path in changed:
+            if self._contents[path] is None:
+                self._root.delete(path)
+        _rewrite_in_place(self._root, old)
+
+    def _copies(self) -> str:
+        try:
+            return f"Their earlier versions are in {self._snapshot.folder}."
+        except OSError:
+            return "Once there is room on the disk, the next call names their earlier versions."
 
 
-def roll_back(snapshot: Snapshot) -> str:
-    """Put both files back, and return a sentence that says how that went."""
-    try:
-        changed = _differs(snapshot)
-        if changed:
-            snapshot.restore()
-    except OSError as error:
-        return (
-            f"{MANIFEST} and {LOCK} could not be put back: {error} "
-            f"Their earlier versions are in {snapshot.folder}."
-        )
-    snapshot.discard()
-    return f"{MANIFEST} and {LOCK} {'were put back as they were' if changed else 'are unchanged'}."
-
-
-def _differs(snapshot: Snapshot) -> bool:
-    entries = snapshot.entries()
-    absent = set(snapshot.paths) - {entry.path for entry in entries}
-    made = any(snapshot.root.stat(path, follow=False) for path in absent)
-    return made or not all(map(snapshot.matches, entries))
+def _rewrite_in_place(root: Root, contents: dict[str, bytes]) -> None:
+    """Put files back on a disk that has no room for a second copy: all of them, or none."""
+    with contextlib.ExitStack() as stack:
+        files = []
+        for path, data in contents.items():
+            fd = os.open(root.path / path, os.O_WRONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+            stack.callback(os.close, fd)
+            opened, named = os.fstat(fd), root.stat(path, follow=False)
+            if not (named and os.path.samestat(opened, named) and opened.st_nlink == 1):
+                raise OSError(f"{path!r} is no longer the file that it was.")
+            # Spaces claim the room first. They leave JSON valid if the next file finds none.
+            size = opened.st_size
+            while size < len(data):
+                size += os.pwrite(fd, b" " * (len(data) - size), size)
+            files.append((fd, data))
+        for fd, data in files:
+            os.pwrite(fd, data, 0)
+            os.ftruncate(fd, len(data))
 
 
 def interrupted(root: Root) -> list[str]:
     """Return a sentence for each change that never ended and was not yet reported."""
-    store = _store(root, "composer-change")
-    with contextlib.suppress(LockError, StateError):
-        if any(_unreported(store)):
-            # A change that is still running holds the lock. This never waits for it.
-            with root.lock(timeout=0):
-                left = [*_unreported(store)]
-                store.take([])
-                return [
-                    f"An earlier Composer change was cut short, so {MANIFEST}, {LOCK} and vendor/ "
+    store, sentences = _store(root, "composer-change"), []
+    with contextlib.suppress(StateError):
+        for paths in {snapshot.paths for snapshot in _unreported(store)}:
+            # A change that is still running has reserved its files. This never waits for it.
+            with contextlib.suppress(LockError), root.reserve(paths, timeout=0):
+                left = [snapshot for snapshot in _unreported(store) if snapshot.paths == paths]
+                sentences += [
+                    f"An earlier Composer change was cut short, so {paths[0]}, {LOCK} and vendor/ "
                     f"may be half-changed. The two files as they were before it are in "
                     f"{snapshot.folder} (one that is not there did not exist)."
                     for snapshot in left
                 ]
-    return []
+                if left:
+                    store.take([], {"reported": paths})
+    return sentences
 
 
 def _unreported(store: Snapshots) -> Iterator[Snapshot]:
-    # An empty snapshot marks all the older ones as reported.
-    return itertools.takewhile(lambda snapshot: snapshot.paths, store)
+    """An empty snapshot marks the older ones of some paths as reported, or without a note all."""
+    reported = set()
+    for snapshot in store:
+        if not (snapshot.paths or snapshot.note):
+            return
+        if not snapshot.paths:
+            reported.add(tuple(snapshot.note["reported"]))
+        elif snapshot.paths not in reported:
+            yield snapshot

@@ -1,138 +1,144 @@
 """Carry out one call of the `composer` tool."""
 
 import contextlib
-import os
-import re
 import time
-from collections.abc import Iterator, Sequence
-from pathlib import Path
+from collections.abc import Sequence
 from typing import Any
 
 import attrs
 
-from toolcall_command_executor import (
-    Command,
-    CommandError,
-    Executor,
-    InvalidCommandError,
-    Outcome,
-    SandboxPolicy,
-    shorten,
-)
-from toolcall_safe_path import OutsideRootError, Root
-from toolcall_spi import Context, InvalidToolCallError, ToolExecutionError
+from toolcall_command_executor import Outcome
+from toolcall_command_executor.tools import ProgramCall, Programs, call_timeout
+from toolcall_spi import Context
 
-from . import _backups, _home, _manifest, _output, _plan
-from ._manifest import LOCK, MANIFEST, Manifest, ManifestError, section
-from ._operations import Operation, Prohibits, Remove, Require, RunScript
+from . import _backups, _manifest, _output, _plan
+from ._errors import failing_as
+from ._folder import Folder
+from ._launch import Launcher
+from ._manifest import LOCK, Manifest, ManifestError
+from ._operations import Audit, Operation, Prohibits, Require, RunScript
 from ._settings import ComposerSettings
 
-_MAX_LOCK_BYTES = 64 << 20
-_MAX_RAW_BYTES = 1 << 20
-_UNLOCKED = contextlib.nullcontext()
+
+def call_composer(
+    settings: ComposerSettings, programs: Programs, operation: Operation, context: Context
+) -> dict[str, Any]:
+    """Return the tool's result. A failure of Composer or of a script is a result, not an error."""
+    longest = settings.max_timeout or settings.hard_timeout_seconds
+    timeout = call_timeout(operation.timeout, settings.hard_timeout_seconds, longest)
+    folder = Folder.of(programs, operation.cwd)
+    summary = " ".join([operation.name, *operation.operands()])
+    notes: list[str] = []
+    with (
+        failing_as(operation.name, notes),
+        _reserved(folder, operation, context),
+        programs.call("composer", summary, context, changes=operation.writes) as call,
+    ):
+        work = _Work(settings, programs, call, folder, operation, timeout, notes)
+        fields = work.result(work.perform())
+    return call.result(fields)
 
 
-@attrs.frozen
-class Composer:
-    settings: ComposerSettings
-    root: Root
-    policy: SandboxPolicy
-    executor: Executor
-
-    def call(self, operation: Operation, context: Context) -> dict[str, Any]:
-        call = _Call(self, operation, context)
-        try:
-            ok = call.perform()
-        except InvalidCommandError as error:
-            raise InvalidToolCallError(call.explain(error)) from error
-        except (CommandError, OSError) as error:
-            raise ToolExecutionError(call.explain(error)) from error
-        return call.result(ok)
+def _reserved(
+    folder: Folder, operation: Operation, context: Context
+) -> contextlib.AbstractContextManager[None]:
+    """Keep others from Composer's files during a change, so that no rollback erases a write."""
+    if not operation.changes_packages:
+        return contextlib.nullcontext()
+    paths = [*folder.own_files(), folder.file(folder.vendor())]
+    return folder.root.reserve(paths, cancelled=context.cancelled)
 
 
-class _Call:
-    """Gathers the output of a call's runs, and our own notes on them."""
+@attrs.define
+class _Work:
+    """The runs of one call, their output, and the tool's own notes on them."""
 
-    def __init__(self, composer: Composer, operation: Operation, context: Context) -> None:
-        self._settings, self._root = composer.settings, composer.root
-        self._policy, self._executor = composer.policy, composer.executor
-        self._operation, self._context = operation, context
-        self._manifest: Manifest | None = None
-        self._spent = 0.0
-        self._stdout = self._stderr = ""
-        self._notes: list[str] = []
+    _settings: ComposerSettings
+    _programs: Programs
+    _call: ProgramCall
+    _folder: Folder
+    _operation: Operation
+    _timeout: float | None
+    _notes: list[str]
+    _manifest: Manifest | None = None
+    _spent: float = 0.0
+    _stdout: str = ""
+    _stderr: str = ""
 
     def perform(self) -> bool:
-        changes = self._operation.effect == "changes" and not self._operation.is_dry_run
-        with self._root.lock(cancelled=self._context.cancelled) if changes else _UNLOCKED:
-            self._notes += _backups.interrupted(self._root)
-            if self._operation.effect != "cache" and (problems := self._inspect()):
-                self._notes += problems
+        """Run what the operation needs, and tell whether all of it worked."""
+        self._notes += _backups.interrupted(self._folder.root)
+        if self._operation.effect != "cache":
+            problem = self._read_manifest() or self._obstacle()
+            if problem:
+                self._notes.append(problem)
                 return False
-            return self._change() if changes else self._query()
+        ok = self._change() if self._operation.changes_packages else self._query()
+        if not ok and self._manifest is None and self._operation.effect != "cache":
+            self._notes.append(self._folder.others())
+        return ok
 
     def result(self, ok: bool) -> dict[str, Any]:
+        """Return the four fields that every result has."""
         mode, limit = self._settings.output_capture_mode, self._settings.max_output_length
-        stdout = self._stdout if mode in ("FULL", "STDOUT_ONLY") else ""
-        stderr = self._stderr if mode in ("FULL", "STDERR_ONLY") else ""
-        parts = [shorten(stderr, limit).rstrip(), *dict.fromkeys(self._notes)]
+
+        def shown(text: str) -> str:
+            # Each run's output is within the limit, but that of several together may not be.
+            return text if len(text) <= limit else self._call.shown(text, limit)
+
+        stdout = shown(self._stdout) if mode in ("FULL", "STDOUT_ONLY") else ""
+        stderr = shown(self._stderr) if mode in ("FULL", "STDERR_ONLY") else ""
         return {
             "operation": self._operation.name,
             "status": "SUCCESS" if ok else "FAILURE",
-            "stdout": shorten(stdout, limit),
-            "stderr": "\n".join(filter(None, parts)),
+            "stdout": stdout,
+            "stderr": "\n".join(filter(None, [stderr.rstrip(), *dict.fromkeys(self._notes)])),
         }
-
-    def explain(self, error: Exception) -> str:
-        reason = getattr(error, "strerror", None) or error
-        failure = f'Composer operation "{self._operation.name}" failed: {reason}'
-        return "\n".join([failure, *self._notes])
 
     @property
     def _data(self) -> dict[str, Any]:
         return self._manifest.data if self._manifest else {}
 
-    def _inspect(self) -> list[str]:
-        """Read composer.json, and return why Composer should not start."""
-        if (content := _manifest.load(self._root)) is None:
-            return []
+    def _read_manifest(self) -> str | None:
+        """Read composer.json if there is one, and return what is wrong with it."""
+        content = self._folder.manifest()
+        if content is None:
+            return None
         text, problem = _manifest.decode(content)
-        if problem:
-            return [problem]
         try:
-            self._manifest = Manifest(text)
+            self._manifest = None if problem else Manifest(text)
         except ManifestError as error:
-            return [str(error)]
-        return [*self._unreachable_folders()]
+            return str(error)
+        return problem
 
-    def _unreachable_folders(self) -> Iterator[str]:
-        """In the sandbox's private /tmp or home, an install would succeed and then vanish."""
-        operation = self._operation
-        if not self._policy.confine or operation.read_only or isinstance(operation, RunScript):
-            return
-        base = self._root.path
-        writable = [base, *(_real(base, path) for path in self._policy.write_paths)]
-        config = section(self._data, "config")
-        vendor = str(config.get("vendor-dir", "vendor"))
-        binaries = str(config.get("bin-dir", vendor)).replace("{$vendor-dir}", vendor)
-        for key, folder in (("vendor-dir", vendor), ("bin-dir", binaries)):
-            # Composer expands these to its private home, or to any variable.
-            expanded = re.match(r"~/|[$%{]", folder) or "\0" in folder
-            if expanded or not any(map(_real(base, folder).is_relative_to, writable)):
-                yield (
-                    f'"config.{key}" leads outside the project, where Composer may not write. '
-                    "Make it a folder inside, or an absolute or relative path that the operator "
-                    'lists in the project setting "write_paths".'
-                )
-                return
+    def _obstacle(self) -> str | None:
+        """Return why Composer should not start, although it would report success."""
+        operation, policy = self._operation, self._programs.executor.policy
+        if self._manifest is None and isinstance(operation, Require) and self._folder.path == ".":
+            others = self._folder.others()
+            return others and f"{others} To start a project here, write a composer.json first."
+        if not policy.confine or not operation.writes or isinstance(operation, RunScript):
+            return None
+        # In the sandbox's private /tmp or home, an install would succeed and be of no use.
+        key = self._folder.unwritable_setting(self._data, policy.write_paths)
+        return key and (
+            f'"config.{key}" leads outside the project, where Composer may not write. '
+            "Make it a folder inside, or an absolute or relative path that the operator "
+            'lists in the project setting "write_paths".'
+        )
 
     def _query(self) -> bool:
         operation = self._operation
+        if isinstance(operation, Audit) and not self._folder.installed():
+            # With nothing installed, older Composers audit nothing and report success.
+            locked = ["--locked"] if self._folder.text(LOCK) else []
+            return self._run(operation.argv(*locked))
         if isinstance(operation, Prohibits) and not (operation.constraint or "").strip():
             # Composer insists on a version, and the usual question is about the newest.
             arguments = ["show", "--all", "--format=json", "--", operation.package]
             shown = self._execute(arguments, raw=True)
-            if not (shown.ok and (version := _plan.newest_version(shown.stdout))):
+            version = shown.ok and _plan.newest_version(shown.stdout)
+            if not version:
                 self._record(attrs.evolve(shown, stdout=""))
                 self._notes.append('No version of the package was found. Send "constraint".')
                 return False
@@ -146,118 +152,47 @@ class _Call:
             patches = _plan.patch_steps(self._settings.allow_plugins, self._data)
             # `config` needs a composer.json, and `require` makes one.
             steps = patches + steps if self._manifest else steps + patches
-        snapshot = _backups.begin_change(self._root) if self._settings.backup_enabled else None
+        backup = _backups.Backup(self._folder) if self._settings.backup_enabled else None
         ok = False
         try:
             ok = all(map(self._run, steps))
         finally:
-            if snapshot and ok:
-                snapshot.discard()
-            elif snapshot:
-                self._notes.append(_backups.roll_back(snapshot))
-        if not ok and ("Package operations:" in self._stderr or self._was_cut):
-            self._notes.append('vendor/ may no longer match composer.lock. Run "install".')
+            if backup and ok:
+                backup.discard()
+            elif backup:
+                self._notes.append(backup.settle())
+        if not ok:
+            self._notes += _output.unfinished_install(self._stderr)
         return ok
-
-    @property
-    def _was_cut(self) -> bool:
-        return " bytes omitted" in self._stderr
 
     def _run(self, arguments: Sequence[str]) -> bool:
         return self._record(self._execute(arguments))
 
     def _record(self, outcome: Outcome) -> bool:
+        """Add a run's output and our notes on it, and tell whether it worked."""
         operation, settings = self._operation, self._settings
         self._stdout += outcome.stdout
         removed = _plan.removed_first(operation, self._data)
         self._stderr += _output.drop_untrue(
             outcome.stderr, dry_run=operation.is_dry_run, removed=removed
         )
-        answered = operation.is_answered(f"{outcome.stdout}\n{outcome.stderr}")
-        ok = outcome.ok or (answered and (outcome.ending, outcome.exit_code) == ("exited", 1))
-        if ending := _output.ending(outcome.ending, settings):
-            self._notes.append(ending)
+        output = f"{outcome.stdout}\n{outcome.stderr}"
+        has_answer = operation.is_answered(output) and outcome.ending == "exited"
+        ok = outcome.ok or (has_answer and outcome.exit_code == 1)
+        self._notes += _output.ending(outcome.ending, settings, operation.timeout)
+        self._notes += _output.hooks(output, failed=not ok and operation.changes_packages)
         if not ok:
             self._notes += _output.advice(outcome.stderr, settings)
             if self._manifest and "does not match the expected JSON schema" in outcome.stderr:
                 self._notes += self._manifest.problems()
-        self._notes += outcome.notes
         return ok
 
     def _execute(self, arguments: Sequence[str], *, raw: bool = False) -> Outcome:
-        operation, settings = self._operation, self._settings
-        home = _home.Home(settings, self._executor.cache / "composer")
-        auth = ""
-        # A link to the user's own auth.json is common. The sandbox hides its target.
-        with contextlib.suppress(OutsideRootError):
-            auth = self._read("auth.json", _manifest.MAX_BYTES)
-        secrets = [
-            *home.secrets,
-            *_home.credentials(_home.parse(auth)),
-            *_home.credentials(section(self._data, "config")),
-        ]
-        columns = _output.SCRIPT_COLUMNS if isinstance(operation, RunScript) else _output.COLUMNS
-        env = home.env | {
-            "COMPOSER": "",
-            # As root, Composer would skip plugins. The sandbox is what holds them in.
-            "COMPOSER_ALLOW_SUPERUSER": "1",
-            "COLUMNS": str(columns),
-        }
-        options = ["--no-ansi"]
-        if settings.non_interactive_enforced:
-            options.append("--no-interaction")
-            env |= {"COMPOSER_NO_INTERACTION": "1", "GIT_TERMINAL_PROMPT": "0"}
-        if operation.read_only:
-            # Plugins shape the answer, so they run if the sandbox can keep them from writing.
-            options += (
-                ["--no-scripts"] if self._policy.confine else ["--no-scripts", "--no-plugins"]
-            )
-        files = home.files
-        if (
-            operation.is_dry_run
-            and isinstance(operation, Require | Remove)
-            and self._policy.confine
-        ):
-            # These two write composer.json even in a dry run, so they get a copy.
-            env["COMPOSER"] = f"~/dry-run/{MANIFEST}"
-            copies = {
-                MANIFEST: _plan.dry_run_manifest(operation, self._data),
-                LOCK: self._read(LOCK, _MAX_LOCK_BYTES),
-                "auth.json": auth,
-            }
-            files = files | {f"dry-run/{name}": text for name, text in copies.items() if text}
-
-        def redact(text: str) -> str:
-            return self._executor.redactor(secrets=secrets).redact(text)
-
-        limit = settings.hard_timeout_seconds
-        command = Command(
-            [*settings.program, *options, *arguments],
-            env=env,
-            timeout=limit and max(limit - self._spent, 0.001),
-            idle_timeout=settings.activity_timeout_seconds,
-            stop_on=_output.PROMPT if settings.non_interactive_enforced else None,
-            max_output=_MAX_RAW_BYTES if raw else settings.max_output_length,
-            raw_stdout=raw,
-            compact=lambda text: _output.tidy(text, columns, redact),
-            home_files=files,
-            read_paths=home.read_paths,
-            read_only=operation.read_only or operation.effect == "cache",
-            secrets=secrets,
+        launcher = Launcher(
+            self._settings, self._programs, self._folder, self._operation, self._data
         )
+        remaining = self._timeout and max(self._timeout - self._spent, 0.001)
         started = time.monotonic()
-        outcome = self._executor.run(
-            command, cancelled=self._context.cancelled, progress=self._context.progress
-        )
+        outcome = self._call.run(launcher.command(arguments, remaining, raw=raw))
         self._spent += time.monotonic() - started
         return outcome
-
-    def _read(self, name: str, limit: int) -> str:
-        try:
-            return self._root.trusted.read(name, limit).decode(errors="replace")
-        except FileNotFoundError:
-            return ""
-
-
-def _real(base: Path, path: str | Path) -> Path:
-    return Path(os.path.realpath(base / os.path.expanduser(path)))

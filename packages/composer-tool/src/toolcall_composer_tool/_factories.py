@@ -1,82 +1,43 @@
 """The four entry points."""
 
-import os
 import re
 from collections.abc import Callable, Iterator
-from pathlib import Path
 
-from toolcall_command_executor import (
-    Command,
-    CommandError,
-    Executor,
-    SandboxPolicy,
-    diagnose,
-    find_program,
-)
-from toolcall_safe_path import PathError, PathPolicy, Root
-from toolcall_spi import Check, Factory, Project, Tool, ToolConfigurationError, tool
+from toolcall_command_executor import Command, CommandError
+from toolcall_command_executor.tools import Programs, program_factory
+from toolcall_spi import Actions, Check, Context, Factory, Tool, tool
 
 from . import _json_tools
-from ._composer import Composer
-from ._parameters import OperationParameters
+from ._composer import call_composer
+from ._operations import OPERATIONS, Operation
 from ._settings import ComposerSettings, JsonSettings
 
 _OLDEST = (2, 2)
 _DESCRIPTION = (
-    "Run Composer, PHP's dependency manager, in the project. Send only the parameters of the "
-    "chosen operation. Check status: FAILURE comes with the reason in stderr. update without "
-    "packages updates all. depends tells why a package is installed, prohibits what blocks a "
-    "version. run_script runs a script of composer.json, such as the tests. Nothing can answer "
-    "a prompt."
+    "Run Composer (PHP). Flags are Composer's own; send only the operation's. Check status: "
+    "FAILURE has the reason in stderr. Nothing can answer a prompt."
 )
 
 
-def _root(settings: JsonSettings, project: Project) -> Root:
-    try:
-        return Root(os.path.expanduser(settings.working_directory), project[PathPolicy])
-    except (PathError, ValueError) as error:
-        raise ToolConfigurationError(
-            f'The setting "working_directory" is not a folder: {settings.working_directory}'
-        ) from error
+def _create(settings: ComposerSettings, programs: Programs) -> Tool:
+    def run(operation: Operation, context: Context) -> dict[str, object]:
+        return call_composer(settings, programs, operation, context)
 
-
-def _create(settings: ComposerSettings, project: Project) -> Tool:
-    root, policy = _root(settings, project), project[SandboxPolicy]
     return tool(
-        Composer(settings, root, policy, Executor(root, policy, cache="composer")).call,
+        run,
         name="composer",
         description=_DESCRIPTION,
-        parameters=OperationParameters(),
+        parameters=Actions(OPERATIONS, "Composer", key="operation"),
         tags=("composer", "php"),
         read_only=lambda operation: operation.read_only,
     )
 
 
-def _for_project(root: Path) -> dict[str, object]:
-    # A cold install clones and unpacks for minutes, and resolving prints nothing meanwhile.
-    return {"working_directory": root, "hard_timeout_seconds": 900, "activity_timeout_seconds": 300}
+def _checks(settings: ComposerSettings, programs: Programs) -> Iterator[Check]:
+    yield Check("composer", *_version(settings, programs))
 
 
-def _is_available(settings: ComposerSettings, project: Project) -> bool:
-    folder = os.path.expanduser(settings.working_directory)
-    return find_program(settings.program[0], folder) is not None
-
-
-def _diagnose(settings: ComposerSettings, project: Project) -> Iterator[Check]:
-    if not _is_available(settings, project):
-        yield Check(
-            "composer",
-            False,
-            f"{settings.program[0]} was not found. Install PHP and Composer "
-            '(https://getcomposer.org/download/), or set "composer_path".',
-        )
-        return
-    policy = project[SandboxPolicy]
-    yield Check("composer", *_version(settings, Executor(_root(settings, project), policy)))
-    yield Check("sandbox", *diagnose(policy))
-
-
-def _version(settings: ComposerSettings, executor: Executor) -> tuple[bool, str]:
+def _version(settings: ComposerSettings, programs: Programs) -> tuple[bool, str]:
     command = Command(
         [*settings.program, "--no-ansi", "--no-plugins", "--no-scripts", "--version"],
         env={"COMPOSER_ALLOW_SUPERUSER": "1"},
@@ -87,7 +48,7 @@ def _version(settings: ComposerSettings, executor: Executor) -> tuple[bool, str]
         confinement="preferred" if settings.program == ("composer",) else "required",
     )
     try:
-        outcome = executor.run(command)
+        outcome = programs.executor.run(command)
     except CommandError as error:
         return False, str(error)
     found = re.search(r"Composer (?:version )?((\d+)\.(\d+)\S*)", outcome.stdout)
@@ -98,24 +59,26 @@ def _version(settings: ComposerSettings, executor: Executor) -> tuple[bool, str]
     return True, f"Composer {found[1]}"
 
 
-def _json_factory(name: str, build: Callable[[Root], Tool]) -> Factory[JsonSettings]:
-    return Factory(
+def _json_factory(name: str, build: Callable[[Programs], Tool]) -> Factory[JsonSettings]:
+    return program_factory(
         name,
         JsonSettings,
-        lambda settings, project: build(_root(settings, project)),
-        for_project=lambda root: {"working_directory": root},
-        project_settings=(PathPolicy,),
+        lambda settings, programs: build(programs),
+        root="working_directory",
+        confined=False,
     )
 
 
-composer = Factory(
+composer = program_factory(
     "composer",
     ComposerSettings,
     _create,
-    for_project=_for_project,
-    project_settings=(PathPolicy, SandboxPolicy),
-    is_available=_is_available,
-    diagnose=_diagnose,
+    root="working_directory",
+    program="composer_path",
+    install="Install PHP and Composer (https://getcomposer.org/download/)",
+    checks=_checks,
+    # A cold install clones and unpacks for minutes, and resolving prints nothing meanwhile.
+    defaults={"hard_timeout_seconds": 900, "activity_timeout_seconds": 300},
 )
 composer_json_file = _json_factory("composer_json_file", _json_tools.file_tool)
 composer_json_read = _json_factory("composer_json_read", _json_tools.read_tool)

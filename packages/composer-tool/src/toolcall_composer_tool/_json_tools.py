@@ -5,21 +5,31 @@ from typing import Annotated, Any, Literal
 
 import attrs
 
-from toolcall_safe_path import Root
-from toolcall_spi import Context, InvalidToolCallError, Tool, ToolExecutionError, tool
+from toolcall_command_executor.tools import Programs
+from toolcall_safe_path.masking import MASK, MaskError
+from toolcall_spi import Context, InvalidToolCallError, Tool, tool
 
 from . import _backups, _manifest
+from ._errors import failing_as
+from ._folder import Folder
 from ._manifest import MANIFEST, Manifest, ManifestError
 
 
 @attrs.frozen(kw_only=True)
-class WriteArguments:
-    json: Annotated[str | None, "The whole file as text. Send this or data."] = None
-    data: Annotated[dict[str, Any] | None, "The whole file as an object."] = None
-    backup: Annotated[bool, "Keep a copy of the old file."] = True
-    pretty: Annotated[
-        bool | None, "true: Composer's layout. Default: json as sent, data as the file was."
-    ] = None
+class ReadArguments:
+    """The parameters of composer_json_read."""
+
+    cwd: Annotated[str, "Its folder."] = "."
+
+
+@attrs.frozen(kw_only=True)
+class WriteArguments(ReadArguments):
+    """The parameters of composer_json_write."""
+
+    json: Annotated[str | None, "Whole text. Send this or data."] = None
+    data: Annotated[dict[str, Any] | None, "Whole object."] = None
+    backup: Annotated[bool, "Keep a copy."] = True
+    pretty: Annotated[bool | None, "Reformat."] = None
 
     def __attrs_post_init__(self) -> None:
         if self.json is None and self.data is None:
@@ -28,6 +38,8 @@ class WriteArguments:
 
 @attrs.frozen(kw_only=True)
 class FileArguments(WriteArguments):
+    """The parameters of composer_json_file."""
+
     operation: Literal["read", "write", "read_and_write"]
 
     def __attrs_post_init__(self) -> None:
@@ -37,23 +49,26 @@ class FileArguments(WriteArguments):
             raise ValueError('The operation "read" takes no "json" or "data". Use "write".')
 
 
-def read_tool(root: Root) -> Tool:
+def read_tool(programs: Programs) -> Tool:
+    """Build composer_json_read."""
     return tool(
-        lambda: _call(root, "read", FileArguments(operation="read"), Context()),
+        lambda args: _read(programs, args),
         name="composer_json_read",
-        description="Read composer.json as data and raw text. A broken one comes with its error.",
+        description="Read composer.json as data and text, with its errors.",
+        parameters=ReadArguments,
         tags=("composer", "php", "read"),
         read_only=True,
         open_world=False,
     )
 
 
-def write_tool(root: Root) -> Tool:
+def write_tool(programs: Programs) -> Tool:
+    """Build composer_json_write."""
     return tool(
-        lambda args, context: _call(root, "write", args, context),
+        lambda args, context: _write(programs, "composer_json_write", "write", args, context),
         name="composer_json_write",
-        description="Validate and replace the whole of composer.json. It installs nothing: to "
-        "change dependencies, prefer the composer tool's require and remove.",
+        description="Validate and replace composer.json. It installs nothing: for dependencies, "
+        "use composer's require and remove.",
         parameters=WriteArguments,
         tags=("composer", "php", "write"),
         idempotent=True,
@@ -61,13 +76,19 @@ def write_tool(root: Root) -> Tool:
     )
 
 
-def file_tool(root: Root) -> Tool:
+def file_tool(programs: Programs) -> Tool:
+    """Build composer_json_file."""
+
+    def run(args: FileArguments, context: Context) -> dict[str, Any]:
+        if args.operation == "read":
+            return _read(programs, args)
+        return _write(programs, "composer_json_file", args.operation, args, context)
+
     return tool(
-        lambda args, context: _call(root, args.operation, args, context),
+        run,
         name="composer_json_file",
-        description="Read composer.json, or validate and replace the whole of it. read_and_write "
-        "writes, and returns the new and the previous content.",
-        parameters=FileArguments,
+        description="Read, or validate and replace, composer.json. read_and_write returns both "
+        "versions.",
         tags=("composer", "php", "read", "write"),
         read_only=lambda args: args.operation == "read",
         idempotent=True,
@@ -75,51 +96,62 @@ def file_tool(root: Root) -> Tool:
     )
 
 
-def _call(root: Root, operation: str, args: WriteArguments, context: Context) -> dict[str, Any]:
-    result: dict[str, Any] = {"operation": operation, "path": str(root.given / MANIFEST)}
-    try:
-        if operation == "read":
-            result |= _read(root)
-        else:
-            result |= _write(root, args, context, echo=operation == "read_and_write")
-    except OSError as error:
-        reason = error.strerror or str(error)
-        raise ToolExecutionError(f'Composer operation "{operation}" failed: {reason}') from error
-    if notes := _backups.interrupted(root):
-        result["warning"] = "\n".join(notes)
-    return result
-
-
-def _read(root: Root) -> dict[str, Any]:
-    content = _manifest.load(root)
-    if content is None:
-        raise FileNotFoundError(f"The project has no {MANIFEST}. Write one first.")
-    text, encoding_problem = _manifest.decode(content)
-    try:
-        manifest = Manifest(text)
-        data, problems = manifest.data, manifest.problems()
-    except ManifestError as error:
-        data, problems = None, [str(error)]
+def _read(programs: Programs, args: ReadArguments) -> dict[str, Any]:
+    folder = Folder.of(programs, args.cwd)
+    with failing_as("read"):
+        content = folder.manifest()
+        if content is None:
+            raise OSError(folder.others() or f"The project has no {MANIFEST}. Write one first.")
+        text, encoding_problem = _manifest.decode(content)
+        fields, problems = _shown(programs, folder, text)
     message = "\n".join(filter(None, [encoding_problem, *problems]))
-    return {"data": data, "raw": text} | ({"error": message} if message else {})
+    return _result("read", folder, fields | ({"error": message} if message else {}))
 
 
-def _write(root: Root, args: WriteArguments, context: Context, *, echo: bool) -> dict[str, Any]:
-    with root.lock(cancelled=context.cancelled):
-        content = _manifest.load(root)
-        previous = None if content is None else _manifest.decode(content)[0]
+def _shown(programs: Programs, folder: Folder, text: str) -> tuple[dict[str, Any], list[str]]:
+    """Return `data` and `raw` with their credentials masked, and what is wrong with the text."""
+    raw = programs.workspace.secrets.mask(folder.file(MANIFEST), text)
+    try:
+        manifest = Manifest(raw)
+    except ManifestError as error:
+        return {"data": None, "raw": raw}, [str(error)]
+    return {"data": manifest.data, "raw": raw}, manifest.problems()
+
+
+def _write(
+    programs: Programs, name: str, operation: str, args: WriteArguments, context: Context
+) -> dict[str, Any]:
+    folder = Folder.of(programs, args.cwd)
+    root, path = folder.root, folder.file(MANIFEST)
+    with (
+        failing_as(operation),
+        root.reserve([path, root.relative(path)], cancelled=context.cancelled),
+        programs.call(name, path, context) as call,
+    ):
+        content = folder.manifest()
+        view = programs.workspace.secrets.view(path, _manifest.decode(content or b"")[0])
         try:
-            new = _content(args, previous or "")
-        except ManifestError as error:
+            text = _content(args, view.text).text
+            if MASK in text:  # A credential that a read showed masked keeps its value.
+                text = _checked(view.replaced([(0, len(view.text), text)]).unmasked()).text
+        except (ManifestError, MaskError) as error:
             raise InvalidToolCallError(f"Nothing was written.\n{error}") from None
-        encoded = new.text.encode()
-        root.write(MANIFEST, encoded, dry_run=True)
-        backup = _backups.keep_manifest(root) if args.backup and content is not None else None
-        root.write(MANIFEST, encoded)
-    result: dict[str, Any] = {"bytes_written": len(encoded), "backup_path": backup and str(backup)}
-    if echo:
-        result |= {"data": new.data, "raw": new.text, "previous_raw": previous}
-    return result
+        encoded = text.encode()
+        root.write(path, encoded, dry_run=True)
+        backup = _backups.keep_manifest(folder) if args.backup and content is not None else None
+        root.write(path, encoded)
+    fields: dict[str, Any] = {"bytes_written": len(encoded), "backup_path": backup and str(backup)}
+    if operation == "read_and_write":
+        fields |= _shown(programs, folder, text)[0]
+        fields["previous_raw"] = None if content is None else view.text
+    return call.result(_result(operation, folder, fields))
+
+
+def _result(operation: str, folder: Folder, fields: dict[str, Any]) -> dict[str, Any]:
+    path = folder.root.given / folder.file(MANIFEST)
+    warning = "\n".join(_backups.interrupted(folder.root))
+    result = {"operation": operation, "path": str(path), **fields}
+    return result | {"warning": warning} if warning else result
 
 
 def _content(args: WriteArguments, previous: str) -> Manifest:

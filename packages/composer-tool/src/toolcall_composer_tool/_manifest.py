@@ -7,8 +7,6 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
-from toolcall_safe_path import Root, TooLargeError
-
 from ._manifest_schema import Place, violations
 
 MANIFEST = "composer.json"
@@ -24,16 +22,6 @@ _TOKEN = re.compile(r'"(?>[^"\\]++|\\.)*+"|[{}\[\]]|[^\s,:{}\[\]"]+')
 
 class ManifestError(ValueError):
     """The text is not a JSON object that PHP would read."""
-
-
-def load(root: Root) -> bytes | None:
-    """Return the project's composer.json, or None if it has none."""
-    try:
-        return root.read(MANIFEST, MAX_BYTES)
-    except FileNotFoundError:
-        return None
-    except TooLargeError:
-        raise TooLargeError(TOO_LARGE) from None
 
 
 def decode(content: bytes) -> tuple[str, str | None]:
@@ -88,7 +76,8 @@ class Manifest:
         steps: list[Any] = []
         for match in _TOKEN.finditer(self.text):
             token, offset = match[0], match.start()
-            if problem := _refused(token):
+            problem = _refused(token)
+            if problem:
                 raise ManifestError(_at(self.text, offset, problem))
             if token in "]}":
                 steps.pop()
@@ -129,10 +118,12 @@ def pretty(data: dict[str, Any], like: str = "") -> str:
 
 
 def compact(data: dict[str, Any]) -> str:
+    """Lay data out on one line."""
     return json.dumps(data, ensure_ascii=False, separators=(",", ":")) + "\n"
 
 
 def _refused(token: str) -> str | None:
+    """Return why PHP would refuse a token that Python accepts."""
     if token[0] == '"':
         if "\\u" in token and re.search("[\ud800-\udfff]", json.loads(token)):
             return "the string holds half of a surrogate pair"

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import Annotated, ClassVar, Literal
 
 import attrs
-from annotated_types import MinLen
+from annotated_types import Ge, MinLen
 
 _PLATFORM = re.compile(
     r"(?ai)php(-64bit|-ipv6|-zts|-debug)?|hhvm|(ext|lib)-[\w.*-]+|composer(-(plugin|runtime)-api)?"
@@ -15,10 +15,8 @@ _PACKAGE = re.compile(r"(?ai)[a-z0-9][\w.-]*/[a-z0-9][\w.-]*")
 _PATTERN = re.compile(r"(?ai)[a-z0-9*][\w./*-]*")
 _NO_FLAG = re.compile(r"(?!\s*-)[^\0-\x1f]*")
 
-NoDev = Annotated[bool, "skip dev dependencies"]
-DryRun = Annotated[bool, "change nothing, only report"]
-Tree = Annotated[bool, "as a tree"]
-_PACKAGES = 'names or patterns ("symfony/*")'
+IgnoredRequirements = Annotated[bool | tuple[str, ...], 'true, or ["ext-gd"]']
+_PACKAGES = 'names or "vendor/*"'
 _NAME = '"vendor/name", "php" or "ext-name"'
 
 
@@ -43,17 +41,33 @@ def _problem(key: str, value: str, text: str) -> str:
     return f'Composer tool parameter "{key}": {json.dumps(value[:100])} {text}.'
 
 
+@attrs.frozen(kw_only=True)
 class Operation:
-    """A parsed call."""
+    """A parsed call.
+
+    Attributes:
+        name: The value of the `operation` parameter.
+        effect: "changes" may rewrite composer.json and composer.lock, "runs" may write other
+            files, and "cache" touches nothing in the project.
+        answer: A pattern that shows an answer. Since Composer 2.7, some answers exit with 1.
+    """
 
     name: ClassVar[str]
     effect: ClassVar[Literal["reads", "changes", "runs", "cache"]] = "reads"
-    """"changes" may rewrite composer.json and composer.lock; "runs" may write other files."""
     answer: ClassVar[str | None] = None
-    """A pattern that shows an answer. Since 2.7 the exit code is 1 for some answers."""
+
+    cwd: Annotated[str, "Folder with composer.json."] = "."
+    timeout: Annotated[int | None, Ge(1), "Seconds."] = None
 
     def __attrs_post_init__(self) -> None:
-        if problems := [*self.problems()]:
+        problems = [*self.problems()]
+        ignored = getattr(self, "ignore_platform_reqs", False)
+        for name in ignored if isinstance(ignored, tuple) else ():
+            if not _PLATFORM.fullmatch(name.removesuffix("+")):
+                problems.append(
+                    _problem("ignore_platform_reqs", name, 'is not "php" or "ext-name"')
+                )
+        if problems:
             raise ValueError("\n".join(problems[:20]))
 
     @property
@@ -62,25 +76,42 @@ class Operation:
 
     @property
     def read_only(self) -> bool:
+        """Whether the call changes nothing at all."""
         return self.effect == "reads" or self.is_dry_run
 
+    @property
+    def writes(self) -> bool:
+        """Whether the call may write in the project."""
+        return not self.read_only and self.effect != "cache"
+
+    @property
+    def changes_packages(self) -> bool:
+        """Whether the call may rewrite composer.json, composer.lock and vendor/."""
+        return self.effect == "changes" and not self.is_dry_run
+
     def is_answered(self, output: str) -> bool:
+        """Tell whether the output answers the question, whatever the exit code."""
         return bool(self.answer and re.search(self.answer, output, re.MULTILINE))
 
     def problems(self) -> Iterable[str]:
+        """Return what is wrong with the operation's own parameters."""
         return ()
 
     def options(self) -> list[str]:
-        """Each boolean parameter has the name of Composer's flag."""
-        values = attrs.asdict(self)  # type: ignore[arg-type]
+        """Return Composer's flags. Each boolean parameter has the name of one."""
+        values = attrs.asdict(self, recurse=False)
         flags = [f"--{key.replace('_', '-')}" for key, value in values.items() if value is True]
+        ignored = values.get("ignore_platform_reqs")
+        if isinstance(ignored, tuple):
+            flags += [f"--ignore-platform-req={name}" for name in ignored]
         return [*flags, "--no-progress"] if self.effect == "changes" else flags
 
     def operands(self) -> Iterable[str]:
+        """Return the arguments that are no flags."""
         return ()
 
     def argv(self, *options: str) -> list[str]:
-        """Return the arguments. All that the model wrote stands after `--`."""
+        """Return the arguments. All free text of the model's stands after `--`."""
         operands = [*self.operands()]
         separated = ["--", *operands] if operands else []
         return [self.name.replace("_", "-"), *self.options(), *options, *separated]
@@ -91,10 +122,12 @@ class Install(Operation):
     name = "install"
     effect = "changes"
 
-    no_dev: NoDev = False
-    prefer_dist: Annotated[bool, "prefer archives to clones"] = True
-    optimize_autoloader: Annotated[bool, "build a class map"] = True
-    dry_run: DryRun = False
+    no_dev: bool = False
+    prefer_dist: bool = True
+    optimize_autoloader: bool = True
+    no_scripts: bool = False
+    ignore_platform_reqs: IgnoredRequirements = False
+    dry_run: bool = False
 
 
 @attrs.frozen
@@ -103,9 +136,11 @@ class Update(Operation):
     effect = "changes"
 
     packages: Annotated[tuple[str, ...], _PACKAGES] = ()
-    with_all_dependencies: Annotated[bool, "their dependencies too"] = False
-    no_dev: NoDev = False
-    dry_run: DryRun = False
+    with_all_dependencies: bool = False
+    no_dev: bool = False
+    no_scripts: bool = False
+    ignore_platform_reqs: IgnoredRequirements = False
+    dry_run: bool = False
 
     def problems(self) -> Iterable[str]:
         return _bad_names("packages", self.packages, wildcards=True)
@@ -121,10 +156,13 @@ class Require(Operation):
     effect = "changes"
 
     package_constraints: Annotated[
-        dict[str, str], MinLen(1), '{"vendor/name":"^1.0"}; "" picks the newest that fits'
+        dict[str, str], MinLen(1), '{"vendor/name":"^1.0"}; "" is the newest'
     ]
-    dev: Annotated[bool, "as dev dependencies"] = False
-    dry_run: DryRun = False
+    dev: bool = False
+    with_all_dependencies: bool = False
+    no_scripts: bool = False
+    ignore_platform_reqs: IgnoredRequirements = False
+    dry_run: bool = False
 
     def problems(self) -> Iterable[str]:
         yield from _bad_names("package_constraints", self.package_constraints, wildcards=False)
@@ -141,7 +179,9 @@ class Remove(Operation):
     effect = "changes"
 
     packages: Annotated[tuple[str, ...], MinLen(1), _PACKAGES]
-    dry_run: DryRun = False
+    no_scripts: bool = False
+    ignore_platform_reqs: IgnoredRequirements = False
+    dry_run: bool = False
 
     def problems(self) -> Iterable[str]:
         return _bad_names("packages", self.packages, wildcards=True)
@@ -155,22 +195,23 @@ class DumpAutoload(Operation):
     name = "dump_autoload"
     effect = "runs"
 
-    optimize: Annotated[bool, "build a class map"] = True
-    classmap_authoritative: Annotated[bool, "load from the class map only"] = False
+    optimize: bool = True
+    classmap_authoritative: bool = False
+    no_scripts: bool = False
 
 
 @attrs.frozen
 class Validate(Operation):
     name = "validate"
 
-    no_check_publish: Annotated[bool, "skip the checks for publishing"] = True
+    no_check_publish: bool = True
 
 
 @attrs.frozen
 class Outdated(Operation):
     name = "outdated"
 
-    direct: Annotated[bool, "only directly required packages"] = True
+    direct: bool = True
 
 
 @attrs.frozen
@@ -182,8 +223,8 @@ class Diagnose(Operation):
 class Show(Operation):
     name = "show"
 
-    package: Annotated[str | None, _NAME] = None
-    tree: Tree = False
+    package: str | None = None
+    tree: bool = False
 
     def problems(self) -> Iterable[str]:
         return _bad_names("package", self.operands(), wildcards=True)
@@ -206,8 +247,8 @@ class Depends(Operation):
     name = "depends"
     answer = "There is no installed package depending on"
 
-    package: Annotated[str, _NAME]
-    tree: Tree = False
+    package: str
+    tree: bool = False
 
     def problems(self) -> Iterable[str]:
         return _bad_names("package", [self.package], wildcards=False)
@@ -222,8 +263,8 @@ class Prohibits(Operation):
     # The closing hint is left out for a platform package, so a row of the table counts too.
     answer = r"Not finding what you were|^(?:\S+/\S+|__root__) +\S+ +(?:requires|conflicts) "
 
-    package: Annotated[str, _NAME]
-    constraint: Annotated[str | None, "the wanted version; default: the newest"] = None
+    package: str
+    constraint: Annotated[str | None, "default is the newest"] = None
 
     def problems(self) -> Iterable[str]:
         yield from _bad_names("package", [self.package], wildcards=False)
@@ -238,8 +279,8 @@ class RunScript(Operation):
     name = "run_script"
     effect = "runs"
 
-    script: Annotated[str, MinLen(1), "its name in composer.json"]
-    args: Annotated[tuple[str, ...], "arguments for the script"] = ()
+    script: Annotated[str, MinLen(1)]
+    args: tuple[str, ...] = ()
 
     def problems(self) -> Iterable[str]:
         yield from _flag_like("script", [self.script])
@@ -253,6 +294,16 @@ class RunScript(Operation):
 class ClearCache(Operation):
     name = "clear_cache"
     effect = "cache"
+
+
+@attrs.frozen
+class Audit(Operation):
+    name = "audit"
+
+    no_dev: bool = False
+
+    def options(self) -> list[str]:
+        return [*super().options(), "--format=plain"]
 
 
 OPERATIONS: dict[str, type[Operation]] = {
@@ -272,5 +323,6 @@ OPERATIONS: dict[str, type[Operation]] = {
         Prohibits,
         RunScript,
         ClearCache,
+        Audit,
     )
 }

@@ -1,5 +1,7 @@
 """Read what Composer printed: drop the noise, and say what to do about a failure."""
 
+import json
+import math
 import re
 from collections.abc import Callable, Iterable, Iterator
 
@@ -41,6 +43,14 @@ _STEP = re.compile(
 )
 _PLUGIN = re.compile(r"([\w.-]{1,200}/[\w.-]{1,200}) contains a Composer plugin which is blocked")
 _PLUGIN_ADVICE = re.compile(r'^You can run "composer config --no-plugins allow-plugins.*\n', re.M)
+_PLATFORM_ADVICE = re.compile(r"--ignore-platform-req=([\w.-]+)")
+_FAILED_SCRIPT = re.compile(
+    r"^Script .* handling the ([\w-]+) event (?:returned with|terminated with)", re.MULTILINE
+)
+_HOOKS_REFUSED = re.compile(
+    r"\.git/(?:hooks|config).{0,200}(?:read-only file system|not permitted|not writable|busy)",
+    re.IGNORECASE,
+)
 _AUTHENTICATION = re.compile(
     r"HTTP[/\d.]* 40[13]|Could not authenticate against|interactive console to authenticate"
 )
@@ -77,6 +87,7 @@ def drop_untrue(text: str, *, dry_run: bool, removed: Iterable[str]) -> str:
 
 
 def _unbox(box: re.Match[str], columns: int, keep_origin: bool) -> str:
+    """Return the text of an error box, with the lines that its width broke joined again."""
     wraps = len(box["edge"]) == columns - 1
     lines = [box["origin"] + "\n"] if keep_origin and box["origin"] else []
     for line in box["body"].split("\n")[:-1]:
@@ -99,10 +110,10 @@ def advice(stderr: str, settings: ComposerSettings) -> Iterator[str]:
             f"install it without running it. Or the operator can {operator}."
         )
     if "Use the option --with-all-dependencies" in stderr:
-        yield (
-            'To let locked packages move, put the constraint in composer.json and run "update" '
-            'with "with_all_dependencies".'
-        )
+        yield 'To let locked packages move, send "with_all_dependencies" with require or update.'
+    missing = dict.fromkeys(_PLATFORM_ADVICE.findall(stderr))
+    if missing:
+        yield f'To go on without them, send "ignore_platform_reqs": {json.dumps([*missing])}.'
     if _AUTHENTICATION.search(stderr) and not settings.pass_credentials:
         yield (
             "The user's Composer credentials were withheld. "
@@ -115,16 +126,46 @@ def advice(stderr: str, settings: ComposerSettings) -> Iterator[str]:
         )
 
 
-def ending(how: str, settings: ComposerSettings) -> str | None:
-    """Say why a run was ended, unless it ended by itself."""
-    return {
-        "timeout": f"Hard timeout: Composer was ended after {settings.hard_timeout_seconds} "
-        'seconds. The operator can raise "hard_timeout_seconds".',
-        "idle": "Activity timeout: Composer was ended after printing nothing for "
-        f"{settings.activity_timeout_seconds} seconds. "
-        'The operator can raise "activity_timeout_seconds".',
-        "matched": "Interactive mode is not allowed here. The run was ended at a prompt, which "
-        "nobody can answer: pass the answer as an argument, such as --force. The operator's "
-        'setting is "non_interactive_enforced".',
-        "cancelled": "The call was cancelled.",
-    }.get(how)
+def hooks(output: str, *, failed: bool) -> Iterator[str]:
+    """Say that git hooks were not installed, if a script or a plugin tried to."""
+    left = "Git hooks were left alone: they run on the host, so a person has to install them."
+    if _HOOKS_REFUSED.search(output):
+        yield f'{left} If that is what failed, send "no_scripts".' if failed else left
+    elif "CaptainHook" in output and "plugin is disabled" in output:
+        yield left
+
+
+def unfinished_install(stderr: str) -> Iterator[str]:
+    """Say how far a change that failed had come with vendor/."""
+    script = _FAILED_SCRIPT.search(stderr)
+    if script and script[1] in ("post-install-cmd", "post-update-cmd", "post-autoload-dump"):
+        yield (
+            f"The packages were in place, and only the {script[1]} script failed. Mend it and "
+            'run it with "run_script", or send "no_scripts" to go without it.'
+        )
+    elif "Package operations:" in stderr or " bytes omitted" in stderr:
+        yield 'vendor/ may no longer match composer.lock. Run "install".'
+
+
+def ending(how: str, settings: ComposerSettings, asked: int | None) -> Iterator[str]:
+    """Say why a run was ended, unless it ended by itself. `asked` is the call's own timeout."""
+    if how == "timeout":
+        seconds = asked or settings.hard_timeout_seconds or 0
+        longest = max(settings.max_timeout or 0, settings.hard_timeout_seconds or math.inf)
+        remedy = 'The operator can raise "hard_timeout_seconds".'
+        remedy = 'Send a longer "timeout".' if seconds < longest else remedy
+        yield f"Hard timeout: Composer was ended after {seconds} seconds. {remedy}"
+    elif how == "idle":
+        yield (
+            "Activity timeout: Composer was ended after printing nothing for "
+            f"{settings.activity_timeout_seconds} seconds. "
+            'The operator can raise "activity_timeout_seconds".'
+        )
+    elif how == "matched":
+        yield (
+            "Interactive mode is not allowed here. The run was ended at a prompt, which nobody "
+            "can answer: pass the answer as an argument, such as --force. The operator's "
+            'setting is "non_interactive_enforced".'
+        )
+    elif how == "cancelled":
+        yield "The call was cancelled."

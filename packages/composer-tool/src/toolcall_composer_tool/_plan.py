@@ -28,7 +28,8 @@ def patch_steps(allowed: Iterable[str], manifest: dict[str, Any]) -> list[list[s
 def steps(operation: Operation, manifest: dict[str, Any]) -> list[list[str]]:
     """Return the runs of the operation itself."""
     # Without a prompt, `remove` looks in only one of the two lists.
-    if early := removed_first(operation, manifest):
+    early = removed_first(operation, manifest)
+    if early:
         first = [] if operation.is_dry_run else [["remove", "--dev", "--no-update", "--", *early]]
         return [*first, operation.argv()]
     return [
@@ -47,7 +48,8 @@ def removed_first(operation: Operation, manifest: dict[str, Any]) -> list[str]:
 
 def dry_run_manifest(operation: Operation, manifest: dict[str, Any]) -> str:
     """Return the composer.json that a dry run works on, with the first of two steps done."""
-    if early := removed_first(operation, manifest):
+    early = removed_first(operation, manifest)
+    if early:
         kept = {k: v for k, v in manifest["require-dev"].items() if not _matches([k], early)}
         manifest = manifest | {"require-dev": kept}
     return json.dumps(manifest)

@@ -10,12 +10,17 @@ from annotated_types import Ge, MinLen
 
 @attrs.frozen(kw_only=True)
 class JsonSettings:
-    working_directory: Annotated[Path, MinLen(1), "The folder that holds composer.json."]
+    """The settings of the three composer.json tools."""
+
+    working_directory: Annotated[Path, MinLen(1), "The project's folder."]
 
 
 @attrs.frozen(kw_only=True)
 class ComposerSettings(JsonSettings):
+    """The settings of the `composer` tool."""
+
     hard_timeout_seconds: Annotated[int | None, Ge(1), "The longest that a call may take."] = 60
+    max_timeout: Annotated[int | None, Ge(1), "Let a call ask for this long instead."] = None
     activity_timeout_seconds: Annotated[int | None, Ge(1), "The longest silence."] = 30
     non_interactive_enforced: Annotated[bool, "Prevent prompts, and end a call at one."] = True
     output_capture_mode: Literal["FULL", "STDOUT_ONLY", "STDERR_ONLY", "DISCARD"] = "FULL"
@@ -39,4 +44,5 @@ class ComposerSettings(JsonSettings):
 
     @property
     def program(self) -> tuple[str, ...]:
+        """The start of Composer's argv."""
         return (self.composer_path,) if isinstance(self.composer_path, str) else self.composer_path

@@ -45,6 +45,14 @@ _CARRIED = (
     "sort-packages",
     "use-github-api",
 )
+_VARIABLES = (
+    "COMPOSER_DISABLE_XDEBUG_WARN",
+    "COMPOSER_IGNORE_PLATFORM_REQ",
+    "COMPOSER_IGNORE_PLATFORM_REQS",
+    "COMPOSER_MIRROR_PATH_REPOS",
+    "COMPOSER_ROOT_VERSION",
+    "XDEBUG_MODE",
+)
 _USER_INFO = re.compile(r"(?i)^(https?://)[^/]*@")
 _SHORTEST_SECRET = 6
 
@@ -106,7 +114,10 @@ def load(*, pass_credentials: bool = False) -> UserConfig:
         "COMPOSER_CACHE_DIR": "~/.cache/composer",
         # As root, Composer would skip plugins. The sandbox is what holds them in.
         "COMPOSER_ALLOW_SUPERUSER": "1",
+        # Git's hooks are read-only, and CaptainHook's plugin would fail the whole install.
+        "CAPTAINHOOK_DISABLE": "true",
     }
+    env |= {name: os.environ[name] for name in _VARIABLES if name in os.environ}
     # Variables outrank composer.json, which could otherwise aim clear-cache at any folder.
     for part in ("files", "repo", "vcs"):
         env[f"COMPOSER_CACHE_{part.upper()}_DIR"] = f"~/.cache/composer/{part}"
