@@ -209,6 +209,13 @@ def test_output_hides_what_the_masked_view_hides(secrets, put):
     assert secrets.redact("vanilla Summer2024!") == f"vanilla {MASK}"
 
 
+def test_a_value_that_a_program_cut_short_is_masked_beside_its_key(secrets, put):
+    put(".env", f"API_KEY={SECRET}\n")
+    text = "API_KEY={0}\nAPI_KEY: '{0}...'"
+    assert secrets.redact(text.format(SECRET[:9])) == text.format(MASK)
+    assert secrets.redact(text.format("Zq7x-other")) == text.format("Zq7x-other")
+
+
 def test_a_password_past_the_first_megabytes_of_a_state_file_is_known(secrets, put):
     filler = [{"id": f"i-{number:08x}a1b2c3d4"} for number in range(70_000)]
     put("terraform.tfstate", json.dumps([*filler, {"password": AWKWARD}], indent=2))

@@ -28,6 +28,7 @@ def edit(secrets, text, old, new, path=".env"):
     ("path", "text"),
     [
         (".env", 'APP_NAME="Café Zoë"\nAPP_ENV=local\nDEBUG=true\nPORT=3000 # the default\n'),
+        (".env", 'APP_NAME="Cafe\u0301 ✅ № 11"\n'),
         (".env", "DB_HOST=db.c9akciq32.us-east-1.rds.amazonaws.com\nDB_CHARSET=utf8mb4\n"),
         (".env", "APP_URL=http://localhost:3000/@vite\nMAIL_FROM=a@b.test\nMAX_TOKENS=4096\n"),
         (".env", 'API_KEY=\nREDIS_PASSWORD=null\nPASS="${OTHER}"\nSSL_KEY=./certs/dev.key\n'),

@@ -41,6 +41,7 @@ class Findings:
     Attributes:
         values: What is masked wherever it stands.
         pairs: Keys with a value that is masked only beside them.
+        keyed: Every secret with its key, to know its start where a program cut the rest off.
         unproven: Keys with a value that the masked view hides, though it may be no secret. It is
             masked beside its key when a program prints it, as `cat .env` does.
         weak: Passwords that are also ordinary words. They are masked beside any password's key.
@@ -49,6 +50,7 @@ class Findings:
     def __init__(self) -> None:
         self.values: set[str] = set()
         self.pairs: set[tuple[str, str]] = set()
+        self.keyed: set[tuple[str, str]] = set()
         self.unproven: set[tuple[str, str]] = set()
         self.weak: set[str] = set()
         self._names: set[str] = set()
@@ -56,7 +58,7 @@ class Findings:
 
     def size(self) -> int:
         """Return a number that grows with every new finding."""
-        found = (self.values, self.pairs, self.unproven, self._names, self._unless_named)
+        found = (self.values, self.keyed, self.unproven, self._names, self._unless_named)
         return sum(len(kind) for kind in found)
 
     def any(self) -> bool:
@@ -146,6 +148,7 @@ class Findings:
     def _add_secret(self, key: str, value: str) -> None:
         if is_unset(value) or is_path(value):
             return
+        self.keyed.add((key, value))
         if is_placeholder(value) or (may_name_a_slot(key) and is_words(value)):
             self.pairs.add((key, value))
         elif value.isalpha() and is_words(value) and len(value) <= _LONGEST_COMMON_WORD:

@@ -2,8 +2,9 @@
 
 import collections
 import functools
+import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import ahocorasick  # type: ignore[import-not-found]
 
@@ -25,6 +26,8 @@ _SEPARATOR = re.compile(
     re.VERBOSE,
 )
 _LINE = re.compile(r"[^\r\n]+")
+_SHORTEST_START = 4
+_CUT = re.compile(r"[\r\n…]|\.\.\.|\Z")
 _WORD_GOES_ON = re.compile(r"[\w(]|[.-]\w")
 
 
@@ -41,9 +44,10 @@ class Matcher:
         self._passwords = findings.weak | {v for _, v in findings.pairs if not is_words(v)}
         weak_pairs = [(key, value) for key in _PASSWORD_KEYS for value in findings.weak]
         for_all: list[tuple[str, Rule]] = [(piece, _itself) for piece in _pieces(self.values)]
-        for_all += _pair_rules([*findings.pairs, *weak_pairs])
+        for_all += _pair_rules(_beside_key, [*findings.pairs, *weak_pairs])
         for_all += [("://", self._known_url_password)]
-        for_output = _pair_rules(findings.unproven)
+        for_output = _pair_rules(_beside_key, findings.unproven)
+        for_output += _pair_rules(_cut_short, findings.keyed)
         if shapes:
             for_all += [*_shapes.rules(), ("://", _shapes.real_url_password)]
             # In a file, `user:pw@host` is a sample. In a program's output it is a real login.
@@ -87,12 +91,14 @@ def _pieces(values: Iterable[str]) -> set[str]:
     return pieces
 
 
-def _pair_rules(pairs: Iterable[tuple[str, str]]) -> list[tuple[str, Rule]]:
+def _pair_rules(
+    rule: Callable[..., Iterator[Span]], pairs: Iterable[tuple[str, str]]
+) -> list[tuple[str, Rule]]:
     beside: dict[str, set[str]] = collections.defaultdict(set)
     for key, value in pairs:
         if key and key != value:  # Source code is full of `password=password`.
             beside[key].add(value)
-    return [(key, functools.partial(_beside_key, values)) for key, values in beside.items()]
+    return [(key, functools.partial(rule, values)) for key, values in beside.items()]
 
 
 def _itself(text: str, start: int, end: int) -> Iterator[Span]:
@@ -106,6 +112,20 @@ def _beside_key(values: set[str], text: str, start: int, end: int) -> Iterator[S
         for value in values:
             last = first + len(value)
             if text.startswith(value, first) and not _WORD_GOES_ON.match(text, last):
+                yield first, last
+
+
+def _cut_short(values: set[str], text: str, start: int, end: int) -> Iterator[Span]:
+    """Yield the start of a value beside its key, which is what `cut -c1-30 .env` leaves.
+
+    This is not for files, where a writer could use it to guess a value letter by letter.
+    """
+    separator = _SEPARATOR.match(text, end)
+    if separator:
+        first = separator.end()
+        for value in values:
+            last = first + len(os.path.commonprefix([value, text[first : first + len(value)]]))
+            if last - first >= _SHORTEST_START and _CUT.match(text, last):
                 yield first, last
 
 

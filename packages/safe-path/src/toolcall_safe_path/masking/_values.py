@@ -128,7 +128,8 @@ def is_harmless(key: str, value: str) -> bool:
         return False
     if _HARMLESS_UNDER_ANY_KEY.fullmatch(value):
         return True
-    pieces = re.split(r"[\s,]+", re.sub(_REFERENCE, "", value))
+    # Names come in any script, with accents and emoji.
+    pieces = re.split(r"[\s,]+", re.sub(rf"{_REFERENCE}|[^\0-\x7f]", "", value))
     return is_descriptive_key(key) and all(map(_NAME_OR_ADDRESS.fullmatch, pieces))
 
 
