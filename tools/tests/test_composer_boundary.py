@@ -55,4 +55,4 @@ def test_file_tools_hide_the_projects_auth_json(shop):
     (shop.path / "auth.json").write_text(json.dumps({"bearer": {"firm.test": "hidden-token"}}))
     result = Toolbox.for_project(shop.path).call("file_read", {"paths": ["auth.json"]})
     assert "hidden-token" not in json.dumps(result)
-    assert "secret" in json.dumps(result)
+    assert "***MASKED***" in json.dumps(result)

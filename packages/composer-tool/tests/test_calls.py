@@ -1,7 +1,6 @@
 """Validation, settings and exact command lines. None of this needs Composer."""
 
 import json
-import shutil
 import sys
 
 import pytest
@@ -214,11 +213,9 @@ def test_the_definitions_fit_their_budget(tmp_path):
 
 @pytest.mark.needs("bwrap")
 @pytest.mark.parametrize(("call", "line"), COMMAND_LINES)
-def test_the_exact_command_line_in_the_sandbox(tmp_path, fp, call, line):
-    fp.register([fp.any(), "--no-ansi", fp.any()])
-    fp.allow_unregistered(True)  # the sandbox's probe
-    config = {"composer": {"composer_path": "true"}, "project": {"sandbox": "bubblewrap"}}
-    Toolbox.for_project(tmp_path, config, only=["composer"]).call("composer", call)
-    argv = [*fp.calls[-1]]
-    expected = [shutil.which("true"), "--no-ansi", "--no-interaction", *line.split()]
-    assert argv[argv.index("--") + 1 :] == [word for word in expected if word != "--no-plugins"]
+def test_in_the_sandbox_plugins_also_run_for_a_read(tmp_path, call, line):
+    config = {"composer": {"composer_path": ["printf", "%s|"]}}
+    with Toolbox.for_project(tmp_path, config, only=["composer"]) as box:
+        argv = box.call("composer", call)["stdout"].split("|")[:-1]
+    expected = ["--no-ansi", "--no-interaction", *line.split()]
+    assert argv == [word for word in expected if word != "--no-plugins"]
