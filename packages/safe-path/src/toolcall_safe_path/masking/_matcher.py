@@ -2,7 +2,6 @@
 
 import collections
 import functools
-import os
 import re
 from collections.abc import Callable, Iterable, Iterator
 
@@ -26,8 +25,7 @@ _SEPARATOR = re.compile(
     re.VERBOSE,
 )
 _LINE = re.compile(r"[^\r\n]+")
-_SHORTEST_START = 4
-_CUT = re.compile(r"[\r\n…]|\.\.\.|\Z")
+_UP_TO_A_CUT = re.compile(r"[^\r\n]{4,256}?(?=[\r\n…]|\.\.\.|\Z)")
 _WORD_GOES_ON = re.compile(r"[\w(]|[.-]\w")
 
 
@@ -121,12 +119,9 @@ def _cut_short(values: set[str], text: str, start: int, end: int) -> Iterator[Sp
     This is not for files, where a writer could use it to guess a value letter by letter.
     """
     separator = _SEPARATOR.match(text, end)
-    if separator:
-        first = separator.end()
-        for value in values:
-            last = first + len(os.path.commonprefix([value, text[first : first + len(value)]]))
-            if last - first >= _SHORTEST_START and _CUT.match(text, last):
-                yield first, last
+    rest = separator and _UP_TO_A_CUT.match(text, separator.end())
+    if rest and any(value.startswith(rest[0]) for value in values):
+        yield rest.span()
 
 
 def tidy(text: str, spans: Iterable[Span]) -> list[Span]:
