@@ -120,3 +120,11 @@ def test_the_work_of_a_killed_host_is_recorded_by_the_next(start, project, put):
         shop.undo()
     shop.undo(1)
     assert shop.text("a") == "precious"
+
+
+def test_packages_that_were_seen_half_installed_are_no_part_of_the_call(shop, put):
+    with shop.workspace.changing("composer", "install") as report:
+        put("vendor/acme/log/Log.php"), put("composer.lock")
+        write(shop, "a", "meanwhile")
+        put("vendor/composer/installed.json", '{"packages": []}')
+    assert report.changes["added"] == ["composer.lock"]

@@ -8,9 +8,11 @@ from toolcall_safe_path import LockError, PathPolicy, Report, Root, Workspace
 from toolcall_safe_path.history import UndoError
 
 
-@pytest.fixture
-def app(shop, put, git):
+@pytest.fixture(params=["watched", "polled"])
+def app(request, shop, put, git, monkeypatch):
     """A repository with committed, uncommitted, ignored and generated files."""
+    if request.param == "polled":  # As on macOS.
+        monkeypatch.setattr("toolcall_safe_path.tree._events._LOCAL_FILE_SYSTEMS", ())
     put(".gitignore", ".env\nnode_modules/\ndist/\nuploads/\n*.sqlite\n*.log\n")
     put("src/a.js", "a\r\n").chmod(0o755), put(".env.example", "KEY=\n")
     git("init", "-q"), git("add", "-A")
@@ -173,6 +175,7 @@ def test_a_second_name_of_a_secret_does_not_come_back_as_an_ordinary_file(shop, 
     assert "hard link to a secret" in shop.call("rm notes").notes[0]
     with pytest.raises(UndoError):
         shop.undo()
+    shop.undo(shop.change("ln .env new"))
     assert list(shop.tree()) == [".env"]
 
 

@@ -43,6 +43,7 @@ class Activities:
     """
 
     def __init__(self, root: Root, journal: Journal, policy: UndoPolicy) -> None:
+        self._index = root.index
         self._journal = journal
         self._store = journal.store
         self._tree = TreeCopy(root, journal, policy)
@@ -77,7 +78,10 @@ class Activities:
         name = live.path.name
         self._compare(ending=name, progress=progress)
         ended = next((activity for activity in self._all() if activity.name == name), None)
-        self._remove(name)
+        with self._store.transaction():
+            if ended and ended.change:
+                self._forget_installed(ended.change)
+            self._remove(name)
         return ended
 
     def catch_up(self, ours: Collection[str] = ()) -> None:
@@ -87,6 +91,11 @@ class Activities:
         """
         if self._store.one("SELECT 1 FROM activities"):
             self._compare(ours=frozenset(ours))
+
+    def _forget_installed(self, change: int) -> None:
+        """Installers write their records last, so a look meanwhile takes packages for sources."""
+        added = (step for step in self._journal.steps(change) if step.before is None)
+        self._journal.remove([s for s in added if self._index.role(s.path) == "dependency"])
 
     def _all(self) -> list[Activity]:
         return [

@@ -128,7 +128,7 @@ class UndoPlan:
         is_unbroken = all(same_content(a.after, b.before) for a, b in itertools.pairwise(steps))
         if not (is_as_left and is_unbroken):
             self._refuse(steps[0])
-        elif now and not same_content(now, wanted) and (now.loss or self._is_last_copy(left)):
+        elif now and not same_content(now, wanted) and self._is_last_copy(now, left):
             self.unsaved.append(path)
         else:
             self.steps[path] = Step(path, now, wanted, rebuildable=steps[0].rebuildable)
@@ -139,7 +139,9 @@ class UndoPlan:
         parts = map(split, (path, *parents_of(path)))
         return all(name in self._reader.names_in(folder) for folder, name in parts)
 
-    def _is_last_copy(self, left: Version | None) -> bool:
+    def _is_last_copy(self, now: Version, left: Version | None) -> bool:
+        if now.loss:
+            return now.loss is not Loss.SECRET_LINK  # That content has the secret's name too.
         return bool(left and left.digest in self._unkept and not self._contents.has(left.digest))
 
     def _can_restore(self, wanted: Version, left: Version | None) -> bool:
