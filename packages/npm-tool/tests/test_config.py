@@ -119,6 +119,7 @@ def test_an_extension_file_never_runs_beside_credentials(npm, root, private):
 
 def test_a_script_cannot_read_the_global_npmrc_in_a_readable_folder(npm, root, home):
     (home / "global-npmrc").write_text(f"//127.0.0.1/:_authToken={TOKEN}\n")
+    (home / ".npmrc").write_text(f"unknown-key={TOKEN}\n")
     (home / "beside").write_text("seen\n")
     project(root, scripts={"test": f"cat {home}/beside {home}/global-npmrc {home}/.npmrc > seen"})
     npm("test", shared={"read_paths": [str(home)]})
@@ -224,9 +225,9 @@ def test_the_projects_script_shell_runs_inside_the_sandbox(npm, root, home):
     assert not (home / "planted").exists()
 
 
-def test_nodes_compile_cache_lasts_but_not_into_a_call_with_credentials(npm, root, private):
-    probe = "$TMPDIR/node-compile-cache/probe"
-    project(root, scripts={"test": f"touch {probe}", "prepare": f"test -e {probe}"})
+def test_the_private_folders_last_but_not_into_a_call_with_credentials(npm, root, private):
+    probe = "test -e $TMPDIR/probe || test -e ~/probe"
+    project(root, scripts={"test": "touch $TMPDIR/probe ~/probe", "prepare": probe})
     assert npm("test")["success"]
     assert npm("install")["success"]
     assert not npm("install", pass_credentials=True)["success"]

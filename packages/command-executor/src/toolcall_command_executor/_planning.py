@@ -10,7 +10,7 @@ import attrs
 from toolcall_safe_path import StateError, state_folder
 
 from ._command import Command, StrPath
-from ._environment import inside, scrubbed, within
+from ._environment import inside, resolve, scrubbed, within
 from ._private import PrivateFolders, put_file, put_link
 from ._sandbox.launch import Access, Launch
 from ._sandbox.policy import SandboxPolicy
@@ -75,7 +75,7 @@ class Planner:
         repository = filter(None, [repository_outside(self.root)])
         read = self._outside((*self.policy.read_paths, *command.read_paths, *repository))
         hidden = map(os.path.realpath, self._outside(command.hidden_paths))
-        writable = [*filter(os.path.exists, map(self.absolute, command.writable))]
+        writable = [*filter(self._is_fixed, map(self.absolute, command.writable))]
         frozen = filter(os.path.exists, map(self.absolute, command.frozen))
         return Access(
             root=self.root,
@@ -137,6 +137,11 @@ class Planner:
         """Drop what is missing, and what the project could point elsewhere with a link."""
         absolute = map(self.absolute, paths)
         return [path for path in absolute if os.path.exists(path) and not inside(path, self.root)]
+
+    def _is_fixed(self, path: str) -> bool:
+        """Whether the path exists, with no link on its way that the project could have set."""
+        links = resolve(path)[1]
+        return os.path.exists(path) and not any(within(link, self.root) for link in links)
 
     def _always_hidden(self) -> Iterator[str]:
         """Yield what stays closed even inside a readable folder, such as other projects' files."""

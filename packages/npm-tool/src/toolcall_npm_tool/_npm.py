@@ -203,14 +203,7 @@ class Npm:
             hidden_paths=user.sources,
             secrets=user.secrets,
         )
-        if self._executor.has_lasting_paths and not credentials:
-            cache = self._executor.cache
-            env = {**command.env, "npm_config_cache": f"{cache}/npm"}
-            argv = [*command.argv, f"--cache={cache}/npm"]
-            command = attrs.evolve(
-                command, argv=argv, env=env, temp_links={"node-compile-cache": cache}
-            )
-        if credentials or no_sandbox or self._executor.has_lasting_paths:
+        if credentials or no_sandbox:
             # Project code writes to the lasting folders, where Node also keeps npm's compiled code.
             return Prepared(command, lambda outcome: hook_notes(outcome.stdout + outcome.stderr))
         return self._programs.managers.prepare(command, user)

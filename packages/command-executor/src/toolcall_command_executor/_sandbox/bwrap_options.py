@@ -113,7 +113,7 @@ class BwrapOptions:
             if _mode_around(link, mounted) in (None, "private") and link not in mounted:
                 self.add("--symlink", target, link)
         for path, mode in mounted.items():
-            if mode == "hide":
+            if mode == "hide" and os.path.isdir(path):
                 self.add("--remount-ro", path)
         self.lasting.reverse()  # An inner one must be in place before the one around it is moved.
         return home
@@ -141,7 +141,8 @@ class BwrapOptions:
         if os.path.isdir(path):
             self.add("--tmpfs", path)
         else:
-            self.add("--ro-bind", os.devnull, path)
+            # Empty, not unreadable: Yarn gives up on a settings file that it cannot open.
+            self.add("--perms", "0444", "--ro-bind-data", self.pass_data(b""), path)
 
     def _bind(self, option: str, source: str, path: str) -> None:
         # By descriptor: a job that is still running could swap the path for a link to elsewhere.

@@ -12,6 +12,7 @@ import attrs
 from .._command import Command, Outcome
 from .._environment import find_program
 from .._executor import Executor
+from .._explain import GIT_IS_READ_ONLY
 from . import _bun, _git, _pnpm, _safety, _yarn, composer, npm
 from ._files import MALFORMED
 from ._projects import LOCK_FILES, folders_up, workspace_above
@@ -30,6 +31,8 @@ _NO_PROMPTS = {
     "PAGER": "cat",
     "PIP_NO_INPUT": "1",
     "PYTHONUNBUFFERED": "1",
+    # Under CI=true, pnpm 11 and later would refuse to update the lock file.
+    "pnpm_config_frozen_lockfile": "false",
 }
 _HOOKS_LEFT = "Git hooks were left alone: they run on the host, so a person has to install them."
 _HOOKS_SKIPPED = re.compile(
@@ -134,6 +137,7 @@ class PackageManagers:
             return [
                 *hook_notes(f"{outcome.stdout}\n{outcome.stderr}"),
                 *cache.leave(folders),
+                *([GIT_IS_READ_ONLY] if _is_refused_stash(command, outcome) else ()),
                 *(self._nested_lock_notes() if not had_lock else ()),
             ]
 
@@ -178,6 +182,12 @@ class PackageManagers:
                 "sandbox hides, so this install left a second lock file. Undo it. The operator "
                 "can choose the repository as the root."
             )
+
+
+def _is_refused_stash(command: Command, outcome: Outcome) -> bool:
+    """`git stash` fails without a word where it cannot lock the index."""
+    failed = outcome.sandbox is not None and outcome.exit_code == 1
+    return failed and re.search(r"\bgit\b.{0,200} stash\b", command.argv[-1]) is not None
 
 
 def _composer() -> composer.UserConfig:

@@ -54,7 +54,7 @@ class UserConfig:
         variables: From `npm_config_*` variables. These outrank the project.
         credentials: From either, each tied to its registry's address.
         secrets: Values to mask.
-        sources: The user's and the global npmrc, which may hold credentials.
+        sources: Those of the user's and the global npmrc that hold more than what carries over.
     """
 
     files: dict[str, Value]
@@ -85,7 +85,8 @@ def load(npm: str, node: str | None) -> UserConfig:
     places = builtin | user | variables
     prefix = os.environ.get("PREFIX") or str(Path(node or npm).resolve().parent.parent)
     global_file = _path(places.get("globalconfig", f"{places.get('prefix', prefix)}/etc/npmrc"))
-    files = builtin | _read(global_file, secrets) | user
+    shared = _read(global_file, secrets)
+    files = builtin | shared | user
 
     credentials: dict[str, Value] = {}
     files, variables = _sift(files, credentials), _sift(variables, credentials)
@@ -94,7 +95,8 @@ def load(npm: str, node: str | None) -> UserConfig:
             secrets.append(value)
     # Very short values are stand-ins, and masking them would shred the output.
     secrets = [secret for secret in secrets if len(secret) >= 8]
-    sources = [*filter(os.path.isfile, (own_file, global_file))]
+    read = {own_file: user, global_file: shared}
+    sources = [path for path, settings in read.items() if _sift(settings, {}) != settings]
     return UserConfig(files, variables, credentials, secrets, sources)
 
 

@@ -24,7 +24,7 @@ _ARGUMENTS = {
     **dict.fromkeys(("--die-with-parent", "--new-session"), 0),
     **dict.fromkeys(("--info-fd", "--block-fd", "--cap-drop", "--cap-add", "--proc", "--dev"), 1),
     **dict.fromkeys(("--perms", "--size", "--tmpfs", "--remount-ro", "--chdir", "--unsetenv"), 1),
-    **dict.fromkeys(("--ro-bind", "--bind-fd", "--ro-bind-fd", "--ro-bind-data"), 2),
+    **dict.fromkeys(("--bind-fd", "--ro-bind-fd", "--ro-bind-data"), 2),
     **dict.fromkeys(("--file", "--symlink", "--setenv"), 2),
 }
 
@@ -125,8 +125,6 @@ def _build_filesystem(options: list[list[str]]) -> None:
             case ["--symlink", target, path]:
                 os.makedirs(os.path.dirname(f"/new{path}"), exist_ok=True)
                 os.symlink(target, f"/new{path}")
-            case ["--ro-bind", source, path]:
-                _bind(f"/old{source}", f"/new{path}", NO_DEVICES | READ_ONLY)
             case ["--ro-bind-fd", fd, path]:
                 _bind_open_path(int(fd), f"/new{path}", NO_DEVICES | READ_ONLY)
             case ["--bind-fd", fd, path]:
