@@ -10,8 +10,8 @@ from toolcall_spi import ToolConfigurationError
 MAX_BYTES = 1024 * 1024
 
 
-def load_config(path: Path | None, *, confine: bool) -> dict[str, Any]:
-    """Return the configuration for `Toolbox.for_project`."""
+def load_config(path: Path | None, *, confine: bool, allow_network: list[str]) -> dict[str, Any]:
+    """Return the configuration for `Toolbox.for_project`, with these hosts added to the file's."""
     # An MCP host starts the server without a shell to expand `~`.
     path = path and Path(os.path.expanduser(path))
     config = {} if path is None else _read(path)
@@ -20,6 +20,8 @@ def load_config(path: Path | None, *, confine: bool) -> dict[str, Any]:
     if isinstance(project, dict):
         if not confine:
             project["confine"] = False
+        if allow_network and isinstance(project.setdefault("allow_network", []), list):
+            project["allow_network"] += allow_network
         if path is not None and isinstance(
             paths := project.setdefault("protected_paths", []), list
         ):

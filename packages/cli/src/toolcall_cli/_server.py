@@ -4,6 +4,7 @@ import asyncio
 import os
 import signal
 from contextlib import suppress
+from functools import partial
 from importlib.metadata import version
 from typing import Any
 
@@ -23,22 +24,25 @@ from toolcall_spi import (
 )
 
 from ._instructions import instructions
-from ._progress import reporter
+from ._questions import Questioner
 
 
 def build_server(box: Toolbox) -> Server[Any]:
     """Return a server that offers the toolbox's tools. The caller still owns the toolbox."""
     listing = types.ListToolsResult(tools=[_describe(d) for d in box.definitions()])
+    questioner = Questioner()
 
     async def list_tools(ctx: ServerRequestContext[Any], params: object) -> types.ListToolsResult:
         return listing
 
     async def call_tool(
         ctx: ServerRequestContext[Any], params: types.CallToolRequestParams
-    ) -> types.CallToolResult:
+    ) -> types.CallToolResult | types.InputRequiredResult:
+        return await questioner.call(ctx, params, partial(run, params))
+
+    async def run(params: types.CallToolRequestParams, context: Context) -> types.CallToolResult:
         try:
-            async with reporter(ctx) as progress:
-                result = await box.acall(params.name, params.arguments, context=Context(progress))
+            result = await box.acall(params.name, params.arguments, context=context)
             return _as_result(present(result))
         except ToolNotFoundError as error:
             raise MCPError(types.INVALID_PARAMS, str(error)) from error

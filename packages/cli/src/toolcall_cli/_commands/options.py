@@ -26,6 +26,12 @@ _PROJECT_OPTIONS = [
         help="A TOML file with a [project] table and one table for each tool.",
     ),
     click.option(
+        "--allow-network",
+        multiple=True,
+        metavar="HOST,...",
+        help="Let programs reach host, host:port, *.domain, localhost:port or * as well.",
+    ),
+    click.option(
         "--no-confine",
         is_flag=True,
         help="Run programs without a sandbox. For a disposable container only.",
@@ -43,6 +49,7 @@ class Options:
 
     root: str | None = None
     config: Path | None = None
+    allow_network: tuple[str, ...] = ()
     no_confine: bool = False
     tools: tuple[str, ...] = ()
     read_only: bool = False
@@ -54,7 +61,8 @@ class Options:
 
     def settings(self) -> dict[str, Any]:
         """Return the toolbox's configuration: the file's, with the options applied to it."""
-        return load_config(self.config, confine=not self.no_confine)
+        hosts = " ".join(self.allow_network).replace(",", " ").split()
+        return load_config(self.config, confine=not self.no_confine, allow_network=hosts)
 
     def toolbox(self) -> Toolbox:
         """Build the toolbox, which the caller must close. Raises `ToolConfigurationError`."""

@@ -25,6 +25,10 @@ DOWNLOAD_HOSTS = (
 )
 """What installs and builds fetch over HTTPS from elsewhere than a registry."""
 
+_QUESTION = (
+    "A program in the project wants to connect to {}. It could send the project's files there. "
+    "Allow this until the session ends?"
+)
 _MAX_QUESTIONS = 5  # For one run, so that a program cannot wear the person down.
 _MAX_REFUSALS = 10_000
 
@@ -138,11 +142,8 @@ class Permissions:
             run = _run_to_ask(host, runs)
             if answer is None and run:
                 run.questions += 1
-                answer = _safely(
-                    run.ask,
-                    f"A program in the project wants to connect to {entry}. It could send the "
-                    "project's files there. Allow this until the session ends?",
-                )
+                with run.waiting_for_answer(entry):
+                    answer = _safely(run.ask, _QUESTION.format(entry))
                 if answer is None:
                     run.questions = _MAX_QUESTIONS  # Nobody is there, or its call has returned.
             if answer is True:

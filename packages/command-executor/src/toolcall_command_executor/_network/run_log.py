@@ -1,8 +1,9 @@
 """What the network did to one run, and how the model is told."""
 
+import contextlib
 import re
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 
 from .rules import LOCALHOST
 
@@ -47,6 +48,7 @@ class RunLog:
         self._telemetry: dict[str, None] = {}
         self._problems: dict[str, None] = {}
         self._local_ports: set[int] = set()
+        self._unanswered: str | None = None
 
     def refused(self, host: str, port: int | None) -> None:
         """Record a refused connection, or with no port a refused look-up."""
@@ -63,6 +65,15 @@ class RunLog:
         with self._lock:
             if len(self._problems) < _MAX_SHOWN:
                 self._problems[sentence] = None
+
+    @contextlib.contextmanager
+    def waiting_for_answer(self, entry: str) -> Iterator[None]:
+        """Record that a connection is held up by a question, in case the program gives up first."""
+        self._unanswered = entry
+        try:
+            yield
+        finally:
+            self._unanswered = None
 
     def notes(self, *, failed: bool) -> list[str]:
         """Return sentences on what has been recorded since the last call.
@@ -83,7 +94,14 @@ class RunLog:
         elif not entries:
             entries = telemetry
         self._told.update(entries[:_MAX_SHOWN])
-        return ([_refusal(entries)] if entries else []) + (problems if failed else [])
+        notes = ([_refusal(entries)] if entries else []) + (problems if failed else [])
+        unanswered = self._unanswered
+        if unanswered:
+            notes.append(
+                f"The connection to {unanswered} was held up, because the user was being asked "
+                "whether to allow it. Try again once they have answered."
+            )
+        return notes
 
 
 def _refusal(entries: list[str]) -> str:
