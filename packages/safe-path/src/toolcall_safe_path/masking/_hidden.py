@@ -23,7 +23,7 @@ _MENTIONS_A_SECRET = re.compile(r"pass|secret|token|key|login|credential|\bpw", 
 _LETTERS_AND_DIGITS = re.compile(
     r"(?<!\S)(?=[^\s\d]*+\d)(?=[^\sA-Za-z]*+[A-Za-z])[^\s/]{7,}+(?!\S)"
 )
-_COMPOSER_CREDENTIALS = re.compile(r'"(?:http-basic|bearer|\w++-oauth|(?:gitlab|forgejo)-token)"')
+_COMPOSER_CREDENTIALS = re.compile(r'"(?:password|bearer|\w++-oauth|(?:gitlab|forgejo)-token)"')
 _CODE = re.compile(r"[$@*&!{\[]|[\w.:\\]++[(\[]")
 
 

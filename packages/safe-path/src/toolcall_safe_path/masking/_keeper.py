@@ -110,9 +110,8 @@ class SecretKeeper:
                 return None
             if treatments & {"closed", "settings"}:
                 return functools.partial(_mask_by_layout, "closed")
-            if "configuration" in treatments:
-                return functools.partial(_mask_by_layout, "configuration")
-            return None
+            keyed = treatments - {"ordinary"}
+            return functools.partial(_mask_by_layout, keyed.pop()) if keyed else None
 
         return self.redact(mask_patch(patch, masker_for))
 
