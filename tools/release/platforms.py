@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from itertools import product
 
 from .workspace import ReleaseError, packages
@@ -15,7 +16,8 @@ PLATFORMS = [
     "aarch64-manylinux_2_28",
     "x86_64-manylinux_2_28",
 ]
-PYTHONS = ["3.11", "3.12", "3.13", "3.14"]
+# The oldest and the newest. A project that has wheels for both has them for those between.
+PYTHONS = ["3.11", "3.14"]
 OLDEST_MACOS = "13.0"
 
 
@@ -28,17 +30,24 @@ def check():
         for requirement in package.requirements().values()
         if requirement.name not in ours
     }
-    problems = []
-    for platform, python in product(PLATFORMS, PYTHONS):
-        # pip takes the newest version even if it must be built, so an older wheel does not help.
-        chosen = _resolve(requirements, platform, python)
-        with_wheels = _resolve(requirements, platform, python, "--only-binary=:all:")
-        lacking = ", ".join(sorted(chosen - with_wheels))
-        print(f"{platform}, Python {python}: {lacking or f'all {len(chosen)} have wheels'}")
-        if lacking:
-            problems.append(f"- {platform}, Python {python}: {lacking}")
+    targets = list(product(PLATFORMS, PYTHONS))
+    # Resolving mostly waits for the index.
+    with ThreadPoolExecutor(len(targets)) as pool:
+        found = list(pool.map(lambda target: _without_wheels(requirements, *target), targets))
+    problems = [
+        f"- {platform}, Python {python}: {', '.join(lacking)}"
+        for (platform, python), lacking in zip(targets, found, strict=True)
+        if lacking
+    ]
     if problems:
         raise ReleaseError("\n".join(["These would be built from source:", *problems]))
+    print(f"Every dependency has a wheel on {len(PLATFORMS)} platforms.")
+
+
+def _without_wheels(requirements, platform, python):
+    # pip takes the newest version even if it must be built, so an older wheel does not help.
+    chosen = _resolve(requirements, platform, python)
+    return sorted(chosen - _resolve(requirements, platform, python, "--only-binary=:all:"))
 
 
 def _resolve(requirements, platform, python, *options):

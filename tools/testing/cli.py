@@ -6,8 +6,6 @@ import sysconfig
 import time
 from pathlib import Path
 
-from mcp import Client, StdioServerParameters
-
 TOOLCALL = str(Path(sysconfig.get_path("scripts"), "toolcall"))
 
 
@@ -18,6 +16,9 @@ def toolcall(*arguments, **options):
 
 def serve(root, *arguments, **options):
     """Return the official client, set to start `toolcall serve` on stdio."""
+    # Imported here, so that a package's tests can use the rest of this module without the CLI.
+    from mcp import Client, StdioServerParameters
+
     args = ["serve", "--root", str(root), *map(str, arguments)]
     server = StdioServerParameters(command=TOOLCALL, args=args, env=dict(os.environ))
     return Client(server, **options)
