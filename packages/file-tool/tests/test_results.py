@@ -188,6 +188,8 @@ def test_an_image_that_an_api_would_refuse_is_not_sent(shop):
     assert [shop.read(name)["status"] for name in ("wide", "heavy")] == ["too_large"] * 2
     assert "media_type" not in shop.read("wide", encoding="base64")
     assert shop.read("ok", encoding="base64")["media_type"] == "image/png"
+    shop.configure(file_read={"max_image_bytes": 10})
+    assert "file_read.max_image_bytes" in shop.read("ok")["message"]
     shop.configure(file_read={"allow_binary": False})
     assert shop.read("ok")["status"] == "not_text"
 

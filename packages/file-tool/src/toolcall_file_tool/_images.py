@@ -6,8 +6,7 @@ import struct
 
 from ._results import RefusalError, Result
 
-# Anthropic's limits, which are the lowest: 5 MB of Base64, and 8,000 pixels each way.
-MAX_BYTES = 3_750_000
+# Anthropic's API takes no more than this each way.
 _MAX_PIXELS = 8000
 HEAD_BYTES = 1024
 

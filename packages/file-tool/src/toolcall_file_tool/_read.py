@@ -90,7 +90,7 @@ class _Reader:
         if args.is_paged:
             with root.open(path) as file:
                 if self._is_image(file.read(_images.HEAD_BYTES)):
-                    return _image(root, path)
+                    return self._image(root, path)
                 mask = functools.partial(self._secrets.mask_chunks, path)
                 return self._page(file, args, mask, context)
         try:
@@ -99,14 +99,23 @@ class _Reader:
             with root.open(path) as file:
                 if not self._is_image(file.read(_images.HEAD_BYTES)):
                     raise
-            return _image(root, path)
+            return self._image(root, path)
         if self._is_image(data):
-            return _encoded(data) | _images.describe(data)
+            return self._image(root, path)
         text = self._decode(data, args.charset)
         return {"content": self._secrets.mask(path, text), "size_bytes": len(data)}
 
     def _is_image(self, start: bytes) -> bool:
         return self._settings.allow_binary and _images.format_of(start) is not None
+
+    def _image(self, root: Root, path: str) -> Result:
+        """Read an image. It has a size limit of its own, since few would fit that for text."""
+        try:
+            data = root.read(path, self._settings.max_image_bytes)
+        except TooLargeError as error:
+            advice = "Make a smaller copy. The operator's setting is file_read.max_image_bytes."
+            raise RefusalError("too_large", f"{error} {advice}") from None
+        return _encoded(data) | _images.describe(data)
 
     def _page(
         self,
@@ -142,16 +151,6 @@ class _Reader:
 
 def _encoded(data: bytes) -> Result:
     return {"content": binascii.b2a_base64(data, newline=False).decode(), "size_bytes": len(data)}
-
-
-def _image(root: Root, path: str) -> Result:
-    """Read an image. It has a size limit of its own, since few would fit that for text."""
-    try:
-        data = root.read(path, _images.MAX_BYTES)
-    except TooLargeError:
-        message = f"A model takes images of up to {_images.MAX_BYTES} bytes. Make a smaller copy."
-        raise RefusalError("too_large", message) from None
-    return _encoded(data) | _images.describe(data)
 
 
 def create(settings: FileSettings, project: Project) -> Tool:

@@ -11,7 +11,7 @@ Result = dict[str, Any]
 
 
 class RefusalError(OSError):
-    """An item is refused by a rule of the file tools. It travels like safe-path's own."""
+    """An item is refused by a rule of the file tools. Like safe-path's, it is an `OSError`."""
 
     def __init__(self, status: str, message: str) -> None:
         super().__init__(message)

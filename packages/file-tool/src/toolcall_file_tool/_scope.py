@@ -15,25 +15,36 @@ Rule = Callable[[str], None]
 
 
 class Scope:
+    """The view that the tool `name` has of the project. It also obeys the `shared` tools' settings.
+
+    The `check` and `require` methods refuse by raising `RefusalError`.
+
+    Attributes:
+        root: Access to the files, under those rules.
+        restricted: Whether there is any rule beyond those of the whole project.
+    """
+
     def __init__(self, name: str, settings: FileSettings, project: Project, *shared: str) -> None:
         self.name = name
-        self.settings = settings
-        self.project = project
-        self.tools = {name: settings}
+        self._project = project
+        self._obeyed = {name: settings}
         for other in shared:
-            if isinstance(found := project.settings(other), FileSettings):
-                self.tools[other] = found
+            found = project.settings(other)
+            if isinstance(found, FileSettings):
+                self._obeyed[other] = found
         self.workspace = Workspace.shared(project, settings.base_dir, "base_dir")
         base = self.workspace.root.path
-        # Each other base_dir that leaves some of ours out, as a prefix of paths; "/" fits none.
-        self._bases = {
-            other: f"{theirs.relative_to(base)}/" if theirs.is_relative_to(base) else "/"
-            for other, found in self.tools.items()
-            if not base.is_relative_to(theirs := _base(found))
-        }
+        # Each other base_dir that leaves some of ours out, as the prefix of the paths inside it.
+        self._bases: dict[str, str] = {}
+        for other, found in self._obeyed.items():
+            theirs = Path(os.path.realpath(found.base_dir))
+            if not base.is_relative_to(theirs):
+                # No relative path starts with "/", which stands for a folder outside ours.
+                inside = theirs.is_relative_to(base)
+                self._bases[other] = f"{theirs.relative_to(base)}/" if inside else "/"
         self._rules = [
             _extension_rule(other, found)
-            for other, found in self.tools.items()
+            for other, found in self._obeyed.items()
             if found.allow_extensions is not None or found.deny_extensions
         ]
         self.restricted = bool(self._rules or self._bases)
@@ -47,6 +58,7 @@ class Scope:
             rule(path)
 
     def check_place(self, path: str) -> None:
+        """Refuse a resolved path that lies outside another tool's base_dir."""
         for name, prefix in self._bases.items():
             if not path.startswith(prefix):
                 message = f"{path!r} is outside {name}.base_dir, which this tool obeys too."
@@ -57,7 +69,8 @@ class Scope:
         return all(folder.startswith(p) or p.startswith(folder) for p in self._bases.values())
 
     def require_binary(self) -> None:
-        for name, settings in self.tools.items():
+        """Refuse if Base64 is turned off."""
+        for name, settings in self._obeyed.items():
             if not settings.allow_binary:
                 raise RefusalError(
                     "binary_not_allowed",
@@ -65,7 +78,8 @@ class Scope:
                 )
 
     def require_size(self, size: int, what: str, advice: str) -> None:
-        for name, settings in self.tools.items():
+        """Refuse too many bytes. `what` starts the message, and `advice` ends it."""
+        for name, settings in self._obeyed.items():
             if size > settings.max_file_size_bytes:
                 raise RefusalError(
                     "too_large",
@@ -76,9 +90,11 @@ class Scope:
     def parents_for(self, path: str) -> list[str]:
         """Return the folders that a resolved path lacks, deepest first, if they may be made."""
         missing = []
-        while (path := os.path.dirname(path)) and not self.root.stat(path, follow=False):
-            missing.append(path)
-        for name, settings in self.tools.items():
+        folder = os.path.dirname(path)
+        while folder and not self.root.stat(folder, follow=False):
+            missing.append(folder)
+            folder = os.path.dirname(folder)
+        for name, settings in self._obeyed.items():
             if missing and not settings.create_directories:
                 raise RefusalError(
                     "not_found",
@@ -89,11 +105,7 @@ class Scope:
 
     def mention(self, tool: str, text: str) -> str:
         """Return advice about another tool, if the model has that tool."""
-        return f" {text}" if tool in self.project.tools else ""
-
-
-def _base(settings: FileSettings) -> Path:
-    return Path(os.path.realpath(settings.base_dir))
+        return f" {text}" if tool in self._project.tools else ""
 
 
 def _extension_rule(name: str, settings: FileSettings) -> Rule:

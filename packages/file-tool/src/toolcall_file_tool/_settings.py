@@ -41,6 +41,7 @@ class FileSettings:
     max_file_size_bytes: Annotated[int, Ge(1), "The most content for one file in a call."] = 65536
     allow_overwrite: Annotated[bool, "Whether file_write may replace a file."] = False
     create_directories: Annotated[bool, "Whether missing parent folders are made."] = True
+    max_image_bytes: Annotated[int, Ge(1), "The largest file that is read as an image."] = 3_750_000
 
     def __attrs_post_init__(self) -> None:
         if self.default_encoding == "base64" and not self.allow_binary:

@@ -19,7 +19,7 @@ def loaders(factories: Iterable[ToolFactory] | None) -> Loaders:
     """Map each name to a loader: of the given factories, or else of the installed ones."""
     if factories is not None:
         return {factory.name: partial(lambda found: found, factory) for factory in factories}
-    from importlib.metadata import entry_points
+    from importlib.metadata import entry_points  # It is slow to import.
 
     claims: dict[str, list[EntryPoint]] = {}
     for point in entry_points(group=GROUP):

@@ -45,6 +45,7 @@ def quote(value: Any) -> str:
 
 
 def type_name(value: Any) -> str:
+    """Return what a message calls the value's type."""
     return _GOT.get(type(value), type(value).__name__)
 
 
@@ -59,13 +60,18 @@ def suggest(word: str, known: Iterable[str]) -> str:
 
 @attrs.frozen
 class Explainer:
-    """Words the problems of one tool's parameters or settings."""
+    """Words the problems of one tool's parameters or settings.
+
+    `whole` and `part` are the nouns for the data and for one of its keys: "call" and "parameter",
+    or "configuration" and "setting".
+    """
 
     title: str
     whole: str
     part: str
 
     def problems(self, schema: dict[str, Any], data: Any) -> list[str]:
+        """Return one sentence for each way in which the data breaks the schema."""
         # Imported here: it costs more than the rest of start-up, and a good call never needs it.
         from jsonschema import Draft202012Validator
 

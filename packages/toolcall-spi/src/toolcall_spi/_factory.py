@@ -106,7 +106,7 @@ class ToolFactory(Protocol):
 
 @attrs.frozen
 class Factory(Generic[T]):
-    """A `ToolFactory` made of plain functions."""
+    """A `ToolFactory` made of plain functions. That class says what each member must do."""
 
     name: str
     settings: type[T]

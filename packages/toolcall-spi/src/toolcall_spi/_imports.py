@@ -1,4 +1,4 @@
-"""Keep the host from importing a module that a model plants.
+"""Keep the host from importing a module that a model has added to the project.
 
 A script's own folder comes first on `sys.path`. If that is the project, a new `jsonschema.py`
 there would run in the host, unconfined, as soon as any library imports that name on first use.

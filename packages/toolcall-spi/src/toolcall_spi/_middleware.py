@@ -21,7 +21,8 @@ if TYPE_CHECKING:
 class Call:
     """One call on its way to a tool. Middleware may pass on an `attrs.evolve` copy.
 
-    `arguments` is not yet checked, but the slips that parsing forgives are undone in it.
+    `arguments` is not yet checked. As in parsing, JSON text is decoded where an array or object
+    is wanted, and optional parameters that are null are left out.
     """
 
     tool: Tool
@@ -30,6 +31,7 @@ class Call:
 
     @property
     def name(self) -> str:
+        """The tool's name."""
         return self.tool.definition.name
 
     @cached_property
@@ -39,6 +41,7 @@ class Call:
 
     @property
     def read_only(self) -> bool:
+        """Whether this call would change nothing. Raises as `args` does."""
         return self.tool.is_read_only(self.args)
 
 
@@ -47,6 +50,7 @@ Middleware = Callable[[Call, Proceed], dict[str, Any]]
 
 
 def require_plain(function: Callable[..., Any]) -> None:
+    """Raise `ToolConfigurationError` for an async function, which nothing here would await."""
     if inspect.iscoroutinefunction(function):
         raise ToolConfigurationError(
             f"{function!r} must be a plain function, not async. `acall` runs it in a thread, from "
@@ -62,7 +66,8 @@ def approval(approve: Callable[[Call], bool | str]) -> Middleware:
     require_plain(approve)
 
     def middleware(call: Call, proceed: Proceed) -> dict[str, Any]:
-        if not call.read_only and (answer := approve(call)) is not True:
+        answer = call.read_only or approve(call)
+        if answer is not True:
             reason = f" {answer}" if isinstance(answer, str) else ""
             raise ToolDeniedError(f"The {call.name} call was not approved and did not run.{reason}")
         return proceed(call)
@@ -83,7 +88,7 @@ def audit_log(logger: "logging.Logger | None" = None, show: Collection[str] = _S
 
     Text is logged only under the parameter names in `show`, and results never are.
     """
-    import logging
+    import logging  # Most toolboxes log nothing, and start faster without it.
 
     log = logger or logging.getLogger("toolcall.audit")
 

@@ -75,7 +75,7 @@ def _class_schema(cls: type, parents: tuple[type, ...]) -> dict[str, Any]:
         if field.default is attrs.NOTHING:
             required.append(field.alias)
         elif field.default is None and "anyOf" in member:
-            # Null is already read as "left out", so the model needn't hear of it.
+            # Null is already read as "left out", so the schema need not offer it.
             options = [option for option in member.pop("anyOf") if option != {"type": "null"}]
             member = (options[0] if len(options) == 1 else {"anyOf": options}) | member
         elif not isinstance(field.default, attrs.Factory):  # type: ignore[arg-type]
@@ -98,6 +98,7 @@ def _default(value: Any) -> dict[str, Any]:
 
 
 def _bound(schema: dict[str, Any], note: Any) -> None:
+    """Add a bound such as `Ge(1)` to each alternative of the schema that it can apply to."""
     applied = False
     for branch in branches(schema):
         kind = branch.get("type")
@@ -130,6 +131,7 @@ def portable(schema: dict[str, Any]) -> dict[str, Any]:
 
 
 def _inline(node: Any, root: dict[str, Any], trail: tuple[str, ...]) -> Any:
+    """Return a copy without references. `trail` holds those being followed, to notice a cycle."""
     if isinstance(node, list):
         return [_inline(item, root, trail) for item in node]
     if not isinstance(node, dict):

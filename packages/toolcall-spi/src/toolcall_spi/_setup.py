@@ -48,7 +48,7 @@ class Setup:
         only: Collection[str] | None = None,
     ) -> None:
         self._tables = _tables(config)
-        self._shared = self._tables.pop("project", {})
+        self._project_table = self._tables.pop("project", {})
         self._loaders = loaders(factories)
         self._named = dict.fromkeys([*(only or ()), *self._tables])
         self._check_names()
@@ -59,7 +59,7 @@ class Setup:
         self.settings: dict[str, Any] = {}
         self._wanted: list[str] = []
         self._discover = self.root is not None and only is None
-        self.project = Project(self._shared, self._sibling)
+        self.project = Project(self._project_table, self._settings_of)
         try:
             self._choose(only)
             self._check_project()
@@ -69,7 +69,7 @@ class Setup:
 
     def _choose(self, only: Collection[str] | None) -> None:
         for name in self._loaders if self._discover else self._named:
-            with self._guard(name, strict=name in self._named):
+            with self._failure_of(name, strict=name in self._named):
                 factory, settings = self._load(name)
                 asked = only is None or name in only
                 if self._discover:
@@ -88,17 +88,20 @@ class Setup:
                 self.project.shared(ImportGuard, lambda: ImportGuard(self._folders()))
             for name in self._wanted:
                 factory = self.factories[name]
-                configured = name in self._named or bool(_keys(factory) & self._shared.keys())
-                with self._guard(name, strict=configured):
+                configured = name in self._named or bool(
+                    _keys(factory) & self._project_table.keys()
+                )
+                with self._failure_of(name, strict=configured):
                     built.append(factory.create(self.settings[name], self.project))
                     undo.callback(built[-1].close)
             undo.pop_all()
         return built
 
     def checks(self) -> list[Check]:
+        """Return every tool's findings, each once, and a failed one for each broken tool."""
         found: list[Check] = []
         for name, factory in self.factories.items():
-            with self._guard(name, strict=False):
+            with self._failure_of(name, strict=False):
                 found += factory.diagnose(self.settings[name], self.project)
         found += [Check(name, False, reason) for name, reason in self.broken.items()]
         return [*dict.fromkeys(found)]
@@ -108,7 +111,7 @@ class Setup:
         reasons = {}
         unavailable = self.factories.keys() - self.project.tools if self._discover else set()
         for name in sorted(unavailable):
-            with self._guard(name, strict=False):
+            with self._failure_of(name, strict=False):
                 checks = self.factories[name].diagnose(self.settings[name], self.project)
                 failed = [check.detail for check in checks if not check.ok]
                 reasons[name] = " ".join(failed) or "It is not available on this machine."
@@ -120,10 +123,10 @@ class Setup:
         values = _with_paths(factory, values, self.root)
         return factory, Settings[Any](factory.settings, name).parse(values)
 
-    def _sibling(self, name: str) -> Any:
+    def _settings_of(self, name: str) -> Any:
         # A tool may obey another's settings, so `only` must not take their defaults away.
         if self.root is not None and name not in self.settings and name in self._loaders:
-            with self._guard(name, strict=False):
+            with self._failure_of(name, strict=False):
                 self.settings[name] = self._load(name)[1]
         return self.settings.get(name)
 
@@ -136,7 +139,8 @@ class Setup:
             yield from (value for value in values if isinstance(value, Path))
 
     @contextmanager
-    def _guard(self, name: str, *, strict: bool) -> Iterator[None]:
+    def _failure_of(self, name: str, *, strict: bool) -> Iterator[None]:
+        """Record an exception as that tool being broken or, if `strict`, raise it."""
         try:
             yield
         except Exception as error:
@@ -155,19 +159,20 @@ class Setup:
                 )
 
     def _check_project(self) -> None:
+        """Refuse a `project` setting that no installed tool declares, or that is wrong."""
         factories = [*self.factories.values()]
         known = {*_HOST_KEYS, *attrs.fields_dict(ToolboxPolicy)}.union(*map(_keys, factories))
-        if self._shared.keys() - known:
+        if self._project_table.keys() - known:
             # The key may belong to an installed tool that this toolbox does not use.
             for load in self._loaders.values():
                 with suppress(ToolConfigurationError):
                     factories.append(load())
             known.update(*map(_keys, factories))
-        for key in self._shared:
+        for key in self._project_table:
             if key not in known:
                 hint = suggest(str(key), known) or f" Allowed: {', '.join(sorted(known))}."
                 raise ToolConfigurationError(f"project has no setting {quote(key)}.{hint}")
-        if self._shared:
+        if self._project_table:
             for factory in factories:
                 for cls in factory.project_settings:
                     self.project[cls]
@@ -197,12 +202,14 @@ def _with_paths(factory: ToolFactory, own: Mapping[str, Any], root: Path | None)
             root is not None and defaults.get(field.alias) in (root, str(root))
         )
         # A relative path starts at the root, wherever the process was started.
-        if is_path and (value := own.get(field.alias)) and isinstance(value, str | Path):
+        value = own.get(field.alias)
+        if is_path and value and isinstance(value, str | Path):
             values[field.alias] = Path(root or "", os.path.expanduser(value))
     return values
 
 
 def _keys(factory: ToolFactory) -> set[str]:
+    """Return the names of the `project` settings that a tool reads."""
     return {field.alias for cls in factory.project_settings for field, _ in _hints.fields(cls)}
 
 
@@ -219,7 +226,8 @@ def _tables(config: object) -> dict[str, Mapping[str, Any]]:
 
 
 def _folder(root: str | os.PathLike[str]) -> Path:
-    # Not resolved: tools mask both spellings of a symlinked root.
-    if not os.path.isdir(folder := os.path.expanduser(root)):
+    # Links are not resolved, because tools need both spellings of a root that is reached by one.
+    folder = os.path.expanduser(root)
+    if not os.path.isdir(folder):
         raise ToolConfigurationError(f"The project root {quote(folder)} is not a directory.")
     return Path(folder).absolute()

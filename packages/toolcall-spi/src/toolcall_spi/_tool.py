@@ -143,13 +143,16 @@ def tool(
         idempotent=options.get("idempotent", read_only is True),
         open_world=options.get("open_world", True),
     )
+    by_parameter_count: list[Callable[..., Any]] = [
+        lambda args, context: function(),
+        lambda args, context: function(args),
+        function,
+    ]
     return _FunctionTool(
         definition,
         parameters.parse,
         read_only if callable(read_only) else lambda args: read_only,
-        [lambda args, context: function(), lambda args, context: function(args), function][
-            len(names)
-        ],
+        by_parameter_count[len(names)],
         options.get("close", lambda: None),
         options.get("view"),
     )

@@ -121,7 +121,7 @@ class Toolbox:
             else:
                 tool.close()
         for reason in setup.broken.values():
-            import logging
+            import logging  # Most toolboxes log nothing, and start faster without it.
 
             logging.getLogger("toolcall").warning("A tool was left out. %s", reason)
         return cls._owning(setup, kept, middleware)

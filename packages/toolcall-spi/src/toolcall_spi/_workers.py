@@ -19,6 +19,8 @@ GRACE_SECONDS = 10
 
 
 class Workers:
+    """Runs calls in threads, and turns the cancellation of a task into that of its `Context`."""
+
     def __init__(self) -> None:
         self._pool = concurrent.futures.ThreadPoolExecutor(MAX_THREADS, "toolcall")
         # Reads have threads of their own, since any number of writes may be waiting for a lock.
@@ -27,6 +29,7 @@ class Workers:
         self._lock = threading.Lock()
 
     async def run(self, work: Callable[[], T], context: Context, *, read_only: bool) -> T:
+        """Await `work`. If cancelled, wait up to `GRACE_SECONDS` for it to clean up."""
         pool = self._reading_pool if read_only else self._pool
         with self._lock:
             try:
@@ -48,12 +51,13 @@ class Workers:
                 try:
                     await asyncio.wait([ended], timeout=GRACE_SECONDS)
                 finally:
-                    # Whatever it raises now is the answer to being cancelled, not news.
+                    # Fetch what it raised on being cancelled, or asyncio would log that.
                     if not ended.cancel() and not ended.cancelled():
                         ended.exception()
             raise
 
     def close(self) -> None:
+        """Take no more work, cancel what runs, and wait up to `GRACE_SECONDS` for it."""
         with self._lock:
             self._pool.shutdown(wait=False)
             self._reading_pool.shutdown(wait=False)
