@@ -106,6 +106,7 @@ def test_composers_advice_to_ignore_an_extension_can_be_followed(shop):
     wanted = {"acme/image": "^1.0"}
     stderr = shop.fails("require", package_constraints=wanted)
     assert 'send "ignore_platform_reqs": ["ext-absent"]' in stderr
+    assert ".ini" not in stderr
     shop.ok("require", package_constraints=wanted, ignore_platform_reqs=["ext-absent"])
     shop.ok("install", ignore_platform_reqs=True)
 

@@ -29,6 +29,7 @@ _USAGE = re.compile(
 _NOISE = re.compile(
     r"^(?:  - Downloading \S+ \(.*\)|\d+ packages? you are using (?:is|are) looking for funding\."
     r"|Use the `composer fund` command.*|Loading composer repositories with package information"
+    r"|To enable extensions, verify .*(?>\n    - .*)*+\nYou can also run `php --ini` .*"
     r"|Running composer update \S.*"
     r"|Updating dependencies(?=\n(?:Lock file|Nothing to modify|Your requirements))"
     r"|Generating .*autoload files.*(?=\nGenerated )"

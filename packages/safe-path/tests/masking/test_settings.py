@@ -94,6 +94,20 @@ def test_no_part_of_an_oddly_written_value_is_shown(secrets, line):
     assert "4711" not in secrets.mask(".env", line.replace("§", "4711"))
 
 
+def test_a_settings_file_in_chunks_is_masked_as_it_is_whole(secrets, monkeypatch):
+    text = ENV * 5 + "LAST=value"
+    for limit in (10_000, 100):
+        monkeypatch.setattr("toolcall_safe_path.masking._keeper._LONGEST_IN_ONE_PIECE", limit)
+        chunks = secrets.mask_chunks(".env", re.findall(r"(?s).{1,33}", text))
+        assert "".join(chunks) == secrets.mask(".env", text)
+
+
+def test_a_templates_placeholders_are_no_secrets(secrets, put):
+    put(".env.example.complete", text := "DB_PASSWORD=database_user_password\n")
+    assert secrets.mask(".env.example.complete", text) == text
+    assert secrets.kind(".env.example.local") == "settings"
+
+
 def test_key_files_stay_closed_under_any_name(project, put):
     for path in ["id_rsa", "a.pem", ".env.key", ".netrc", "vault.txt", ".ssh/.env", "conf/local"]:
         put(path)

@@ -2,6 +2,7 @@
 
 import bisect
 import functools
+import itertools
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Literal
@@ -31,6 +32,7 @@ _FINDERS = {
     "configuration": hidden_in_configuration,
     "composer": hidden_in_composer_json,
 }
+_LONGEST_IN_ONE_PIECE = 4 << 20
 
 
 class SecretKeeper:
@@ -135,17 +137,21 @@ class SecretKeeper:
         return masked(text, self._spans(self._treatment(path), text))
 
     def mask_chunks(self, path: StrPath, chunks: Iterable[str]) -> Iterator[str]:
-        """Do as `mask` does, in bounded memory for an ordinary file. No chunk is empty."""
-        treatment = self._treatment(path)
-        if treatment == "lifted":
-            yield from filter(None, chunks)
-        elif treatment == "ordinary":
-            find = functools.partial(self._spans, treatment)
-            stream = Stream(find, self._sources.matcher().longest)
-            yield from filter(None, map(stream.feed, chunks))
-            yield from filter(None, [stream.finish()])
-        else:
-            yield from filter(None, [self.mask(path, "".join(chunks))])
+        """Do as `mask` does, in bounded memory. No chunk is empty."""
+        treatment, rest = self._treatment(path), iter(chunks)
+        start = ""
+        if treatment not in ("ordinary", "lifted"):
+            # Keys and values are read best in one piece.
+            for chunk in rest:
+                start += chunk
+                if len(start) > _LONGEST_IN_ONE_PIECE:
+                    break
+            else:
+                yield from filter(None, [self.mask(path, start)])
+                return
+        stream = Stream(functools.partial(self._spans, treatment), self._sources.matcher().longest)
+        yield from filter(None, map(stream.feed, itertools.chain([start], rest)))
+        yield from filter(None, [stream.finish()])
 
     def view(self, path: StrPath, text: str) -> MaskedText:
         """Return the masked text of a file, to edit it through."""

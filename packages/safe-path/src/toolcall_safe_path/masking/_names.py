@@ -27,7 +27,7 @@ _SECRET_PLACE = re.compile(
 )
 _PUBLIC_NAME = re.compile(
     r""".*[._-](?:example|sample|template|tmpl|tpl|dist)(?:\.(?:env|json|toml|ya?ml))?
-      | (?:example|sample|template)\.env
+      | (?:example|sample|template)\.env | \.env\.(?:example|sample|template)\.(?!.*local).*
       | (?:cert|chain|fullchain|ca|cacert|ca-bundle)\.pem
       | (?:.*[._-])?(?:public|pub)(?:[_-]?key)?\.(?:pem|key)""",
     re.VERBOSE | re.DOTALL,
