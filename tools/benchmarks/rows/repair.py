@@ -129,7 +129,6 @@ def row(size, orphaned, provider):
     targets = {"deepagents": 2} if provider == "openai-chat" else {}
     if provider in ("openai-chat", "anthropic"):
         contenders["turnsafe"] = lambda: turnsafe.repair(history, provider.removesuffix("-chat"))
-    if provider == "openai-chat":
         targets["turnsafe"] = 2
     name = f"Repair {size:,} messages, {share} orphaned, {provider}"
     return Row(name, contenders, targets, answer=placeholders)

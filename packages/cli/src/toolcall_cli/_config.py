@@ -11,23 +11,30 @@ MAX_BYTES = 1024 * 1024
 
 
 def load_config(path: Path | None, *, confine: bool, allow_network: list[str]) -> dict[str, Any]:
-    """Return the configuration for `Toolbox.for_project`, with these hosts added to the file's."""
+    """Return the configuration for `Toolbox.for_project`, with these hosts added to the file's.
+
+    Raises `ToolConfigurationError` if the file cannot be read as TOML.
+    """
     # An MCP host starts the server without a shell to expand `~`.
     path = path and Path(os.path.expanduser(path))
     config = {} if path is None else _read(path)
     project = config.setdefault("project", {})
     # A value of the wrong type is left for the toolbox to report.
-    if isinstance(project, dict):
-        if not confine:
-            project["confine"] = False
-        if allow_network and isinstance(project.setdefault("allow_network", []), list):
-            project["allow_network"] += allow_network
-        if path is not None and isinstance(
-            paths := project.setdefault("protected_paths", []), list
-        ):
-            # A model that could edit this file could lift every rule at the next start.
-            paths += dict.fromkeys([str(path.absolute()), str(path.resolve())])
+    if not isinstance(project, dict):
+        return config
+    if not confine:
+        project["confine"] = False
+    _extend(project, "allow_network", allow_network)
+    if path is not None:
+        # A model that could edit this file could lift every rule at the next start.
+        spellings = dict.fromkeys([str(path.absolute()), str(path.resolve())])
+        _extend(project, "protected_paths", list(spellings))
     return config
+
+
+def _extend(table: dict[str, Any], key: str, values: list[str]) -> None:
+    if values and isinstance(table.setdefault(key, []), list):
+        table[key] += values
 
 
 def _read(path: Path) -> dict[str, Any]:

@@ -22,6 +22,8 @@ _LOCAL_NAMES = ("127.0.0.1", "localhost", "[::1]")
 
 
 class _OneToken:
+    """The SDK's `TokenVerifier`, for a server that has a single token."""
+
     def __init__(self, token: str) -> None:
         self._token = token.encode()
 
@@ -52,7 +54,10 @@ def build_app(server: Server[Any], token: str, address: str) -> Any:
 
 
 def serve_http(server: Server[Any], box: Toolbox, host: str, port: int) -> None:
-    """Serve until a signal arrives."""
+    """Serve until a signal arrives, and then close the toolbox.
+
+    Raises `ToolConfigurationError` if the token is unusable or the address cannot be bound.
+    """
     # Removed, so that no `pass_env` can hand it to a project's code.
     given = os.environ.pop("TOOLCALL_TOKEN", None)
     token = secrets.token_urlsafe(32) if given is None else given.strip()

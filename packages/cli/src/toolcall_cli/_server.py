@@ -82,7 +82,7 @@ def _describe(definition: Definition) -> types.Tool:
 
 
 def serve_stdio(server: Server[Any], box: Toolbox) -> None:
-    """Serve until standard input ends or a signal arrives."""
+    """Serve until standard input ends or a signal arrives, and then close the toolbox."""
 
     def stop(number: int) -> None:
         # The SDK reads stdin in a thread that cannot be interrupted, so no orderly exit exists.

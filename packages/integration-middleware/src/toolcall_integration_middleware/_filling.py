@@ -89,7 +89,10 @@ def _merge(
 def _in_call_order(
     calls: list[Call], results: list[Result], last: Result, new: dict[Call, Any]
 ) -> dict[int, dict[int, list[Any]]]:
-    """Return, for each message, what goes before which of its blocks."""
+    """Place new results so that all follow the order of their calls.
+
+    Returns, for each message, the new results that go before each of its blocks.
+    """
     inserts: dict[int, dict[int, list[Any]]] = {}
     ranks: dict[Call | None, int] = {call: rank for rank, call in enumerate(calls)}
     waiting = [*reversed(new)]

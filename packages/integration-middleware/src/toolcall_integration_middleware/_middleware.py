@@ -47,7 +47,8 @@ class HistoryMiddleware(ABC):
 
         `client` is an OpenAI, Anthropic, google-genai, Bedrock or Mistral client, or a
         `ChatClient`, and is not changed. For any other with the methods of one of these,
-        name the `provider`.
+        name the `provider`. Raises `TypeError` if the API cannot be told, or if `client` has
+        no method that sends a history.
         """
         providers = _providers(client, provider)
         edits: dict[str, Edit] = {}
@@ -81,6 +82,7 @@ class HistoryMiddleware(ABC):
     def _outgoing(
         self, provider: Provider, kwargs: dict[str, Any], messages: list[Any]
     ) -> list[Any]:
+        """Return the history to send in a request that has these keyword arguments."""
         api, end = api_for(provider), len(messages)
         # A reply that the model is still writing has to stay last, and its calls are not yet due.
         if _is_given(api.resumptions, kwargs):
@@ -91,7 +93,7 @@ class HistoryMiddleware(ABC):
 
 
 def _edit_at(path: list[str], value: Any, change: Callable[[list[Any]], list[Any]]) -> Any:
-    """Return `value` with the history at `path` changed. Anything else is the SDK's."""
+    """Return `value` with the history at `path` changed. Another shape is left as it is."""
     if not path:
         return change(list(value)) if is_history(value) else value
     key, *rest = path
@@ -102,6 +104,7 @@ def _edit_at(path: list[str], value: Any, change: Callable[[list[Any]], list[Any
 
 
 def _providers(client: Any, provider: Provider | None) -> tuple[Provider, ...]:
+    """Return the APIs that a client speaks, the usual one first."""
     if provider is None:
         # By name, so that no SDK is imported. `__class__` sees through another middleware.
         for cls in client.__class__.__mro__:

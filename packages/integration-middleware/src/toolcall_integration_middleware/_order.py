@@ -19,6 +19,8 @@ _Signal = concurrent.futures.Future[None]
 
 
 class _Ticket:
+    """One call's place in line. `arrived` is set when it reaches its tool, and `done` after it."""
+
     def __init__(self, id: str | None, read_only: bool) -> None:
         self.id, self.read_only = id, read_only
         self.arrived, self.done = _Signal(), _Signal()
@@ -30,10 +32,11 @@ class _Ticket:
 
 
 class Order:
-    """In both methods, `turn` tells apart the replies whose calls run at the same time.
+    """Holds each call back until the calls that must come before it are done.
 
-    `expected` gives the id of each call in the reply and whether it is read-only. Without it,
-    calls keep the order in which they arrive.
+    In both methods, `turn` tells apart the replies whose calls run at the same time. `expected`
+    gives the id of each call in the reply and whether it is read-only. Without it, calls keep the
+    order in which they arrive.
     """
 
     def __init__(self) -> None:
@@ -48,6 +51,7 @@ class Order:
         read_only: bool,
         expected: Iterable[tuple[str | None, bool]] = (),
     ) -> Iterator[None]:
+        """Block this thread until the call may run. Later calls wait until the block ends."""
         with self._ticket(turn, id, read_only, expected) as earlier:
             if earlier:
                 concurrent.futures.wait([t.arrived for t in earlier], PATIENCE_SECONDS)
@@ -62,6 +66,7 @@ class Order:
         read_only: bool,
         expected: Iterable[tuple[str | None, bool]] = (),
     ) -> AsyncIterator[None]:
+        """As `wait`, without blocking the event loop."""
         with self._ticket(turn, id, read_only, expected) as earlier:
             if earlier:
                 arrivals = [asyncio.wrap_future(ticket.arrived) for ticket in earlier]
@@ -85,6 +90,7 @@ class Order:
         read_only: bool,
         expected: Iterable[tuple[str | None, bool]],
     ) -> Iterator[list[_Ticket]]:
+        """Take the call's place in line, and yield the unfinished calls that it must wait for."""
         with self._lock:
             if turn not in self._turns:
                 self._turns[turn] = [_Ticket(*call) for call in expected]
@@ -93,7 +99,8 @@ class Order:
             line = self._turns[turn]
             own = next((t for t in line if t.id == id and not t.arrived.done()), None)
             if own is None:
-                line.append(own := _Ticket(id, read_only))
+                own = _Ticket(id, read_only)
+                line.append(own)
             own.arrived.set_result(None)
             earlier = [
                 ticket

@@ -8,7 +8,7 @@ from ._fields import as_history
 from ._middleware import HistoryMiddleware
 from ._outcome import Outcome
 
-# Requests in flight were cached and signed with these words in them. Changing them voids both.
+# Do not reword this. Prompt caches and thinking signatures of running conversations cover it.
 _DEFAULT_MESSAGE = (
     "Error: no result was recorded for this tool call, so its outcome is unknown. "
     "It may have run fully, in part or not at all. Check before you repeat it."
@@ -16,7 +16,10 @@ _DEFAULT_MESSAGE = (
 
 
 class OrphanRepair(HistoryMiddleware):
-    """Adds a placeholder result, which says `message`, for each tool call that has none."""
+    """Adds a placeholder result, which says `message`, for each tool call that has none.
+
+    Raises `TypeError` or `ValueError` unless `message` is text that is not blank.
+    """
 
     def __init__(self, message: str = _DEFAULT_MESSAGE) -> None:
         if not isinstance(message, str):

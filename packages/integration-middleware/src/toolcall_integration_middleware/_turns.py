@@ -132,6 +132,7 @@ def read_turn(
 
 
 def _pair(calls: list[Call], results: list[Result]) -> None:
+    """Give each result its call, by id or else by name, and mark that call as answered."""
     # Calls are taken from the end of these lists. Among equals that is the first call of the
     # newest message: a model that was shown a placeholder often makes the same call again.
     ranked = calls[::-1]
@@ -142,7 +143,8 @@ def _pair(calls: list[Call], results: list[Result]) -> None:
         by_id.setdefault(call.id, []).append(call)
     unpaired = []
     for result in results:
-        if result.id is not None and (same := by_id.get(result.id)):
+        same = None if result.id is None else by_id.get(result.id)
+        if same:
             result.call = call = same.pop()
             call.answered = True
         elif result.name:

@@ -23,6 +23,7 @@ _APIS: dict[str, Api] = {
 
 
 def api_for(provider: str) -> Api:
+    """Return a provider's API, or raise `ValueError` with the names that there are."""
     try:
         return _APIS[provider]
     except (KeyError, TypeError):

@@ -28,9 +28,9 @@ class Api(Shapes, ABC):
     resumptions: ClassVar[tuple[str, ...]] = ()
     # Reasons to stop after which a reply's last call may be incomplete.
     cut_off: ClassVar[tuple[str, ...]] = ()
-    # Reasons to stop by which the provider disowns a reply, so that none of its calls may run.
+    # Reasons to stop that mark a reply as refused or malformed, so none of its calls may run.
     rejected: ClassVar[tuple[str, ...]] = ()
-    # Whether any later position will do for a result.
+    # Whether a result may stand anywhere after its call. Calls may then share an id, too.
     allows_gaps: ClassVar[bool] = False
     # The dotted path of each part, within a call or a result.
     paths: ClassVar[Mapping[Part, str]]

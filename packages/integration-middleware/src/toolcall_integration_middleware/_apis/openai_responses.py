@@ -140,7 +140,7 @@ class OpenAIResponses(Api):
 
     def result(self, call: Call, outcome: Outcome) -> Any:
         kind = field(call.item, "type")
-        # One needs a screenshot and the other a person's decision.
+        # A computer call needs a screenshot, and an approval request a person's decision.
         if not call.id or kind in ("computer_call", "mcp_approval_request"):
             return None
         item = {"type": _OUTPUTS[kind], "call_id": call.id}
