@@ -106,8 +106,7 @@ class ProjectGuard:
                 self._unlisted = set(self._paths.index.unlisted())
             paths = self._read_only_for(writer)
             if writer.confinement == "mounts" and not writer.git:
-                self._reviewer.saves.follow(p for p in paths if not os.path.isdir(self._at(p)))
-                self._reviewer.saves.read()
+                self._reviewer.saves.follow(paths)
             reach = Reach(self._root, writer, paths, self._paths.existing())
             if writer.git == "data":
                 tree = WorkTree.around(self._root, os.fspath(writer.cwd or "."))
@@ -311,6 +310,3 @@ class ProjectGuard:
 
     def _tell(self, note: str) -> None:
         self._notes[note] = None
-
-    def _at(self, path: str) -> str:
-        return f"{self._root}/{path}"

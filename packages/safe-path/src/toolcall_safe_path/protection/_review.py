@@ -13,7 +13,7 @@ from ._remedy import Remedy
 from ._saves import Saves
 from ._sites import Source, upwards
 from ._verdict import Accepted, Change, Evidence, Verdict
-from ._versions import Reader, Stamp, Version, is_same
+from ._versions import Reader, Version, is_same
 from ._writers import Reach
 
 Urgency = Literal["idle", "call", "final"]
@@ -62,9 +62,6 @@ class Reviewer:
         self._feed = paths.catalog.feed()
         self._doubts: dict[str, _Doubt] = {}
         self._nearest: list[str] | None = None
-        # The paths that were mounted again in this round, for which writers.
-        self._remounted: dict[str, list[Reach]] = {}
-        self._saved: dict[str, Stamp | None] = {}
         self.accepted = accepted
         self.saves = Saves(paths.root)
 
@@ -83,7 +80,7 @@ class Reviewer:
     ) -> None:
         """Accept or set aside what has changed, given all that could write meanwhile."""
         for number in range(_MAX_ROUNDS):
-            self._mount_again(writers)
+            self.saves.mount_again(writers)
             with self._catalog.lock:
                 self._catalog.refresh(quick=quick)
                 keys = {*self._feed.keys, *self._doubts, *(self._restamped() if recheck else ())}
@@ -101,35 +98,6 @@ class Reviewer:
         links = {**self.accepted.links, **links} if writers else links
         if links != self.accepted.links and not self._doubts:
             self.accepted.links, self.accepted.is_saved = links, False
-
-    def _mount_again(self, writers: Sequence[Reach]) -> None:
-        """Make replaced paths read-only again, and note which were replaced by one plain save."""
-        active = self.saves.read()
-        self._remounted = {}
-        for reach in writers:
-            for path in reach.replaced():
-                self._remounted.setdefault(path, []).append(reach)
-        were_safe = [
-            path
-            for path, losers in self._remounted.items()
-            if all(r.had_mounted(path) if r in losers else r.cannot_change(path) for r in writers)
-        ]
-        # The writers keep their old files until the editor has written the new one.
-        for path in [*filter(self.saves.is_being_saved, were_safe)]:
-            if self._reader.stamp(path) is None:
-                were_safe.remove(path)
-                del self._remounted[path]
-        for reach in writers:
-            paths = [path for path, losers in self._remounted.items() if reach in losers]
-            if paths:
-                reach.mount_again(paths)
-        stamps = {path: self._reader.stamp(path) for path in were_safe}
-        if stamps:
-            self.saves.read()
-        self._saved.update((p, s) for p, s in stamps.items() if self.saves.was_saved_once(p))
-        for path in {*active, *self._remounted}:
-            if path in self._remounted or not self.saves.is_being_saved(path):
-                self.saves.forget(path)
 
     def _restamped(self) -> Iterable[str]:
         files = self.accepted.files
@@ -202,10 +170,10 @@ class Reviewer:
         doubt = self._doubts.get(key)
         if doubt:
             suspects = [*{*suspects, *doubt.suspects}]
-        is_saved = not new_links and self._saved.pop(now.real, None) == now.stamp
-        if suspects and not is_saved and not is_same(before, now):
+        replacement = None if new_links else self.saves.replacement(now)
+        if suspects and replacement != "saved" and not is_same(before, now):
             self._doubts[key] = _Doubt(doubt.since if doubt else time.monotonic(), suspects)
-            return Change(key, source, before, now, new_links, suspects)
+            return Change(key, source, before, now, new_links, suspects, replacement == "rewritten")
         if writers and not is_same(before, now):
             if source.judge is GIT_SETTINGS:
                 self.accepted.configured_at = time.monotonic()
@@ -214,11 +182,7 @@ class Reviewer:
         return None
 
     def _is_safe_from(self, reach: Reach, path: str) -> bool:
-        was_open = not os.path.isabs(path) and any(
-            reach in self._remounted.get(outer, ()) and not reach.kept_mount(outer)
-            for outer in upwards(path)
-        )
-        return not was_open and reach.cannot_change(path)
+        return reach.cannot_change(path) and not self.saves.was_exposed(reach, path)
 
     def _decide(
         self,

@@ -10,10 +10,11 @@ from pathlib import Path
 from .._git.index_file import IndexEntry, entries_in
 from .._git.repository import Repository, read_text, work_tree_around
 from .._names import beneath, split
-from ._versions import MAX_BYTES, Version
+from ._versions import MAX_BYTES, Stamp, Version
 
 # The project's own folders can be on the host's PATH, so git is only taken from these.
 _SYSTEM_PATH = "/usr/local/bin:/opt/homebrew/bin:/usr/bin:/bin"
+_COMMAND_NS = 5_000_000_000
 # What `git lfs` installs by itself in each repository that uses it.
 _LFS_HOOK = re.compile(
     r"#!/bin/sh\ncommand -v git-lfs >/dev/null 2>&1 \|\| \{ (?:echo|printf) >&2 "
@@ -51,7 +52,15 @@ class WorkTree:
 
     def entry(self, path: str) -> IndexEntry | None:
         """Return what the index has for a path from the root."""
-        return self.entries().get(str(Path(self._root, path).relative_to(self.top)))
+        return self.entries().get(os.path.relpath(f"{self._root}/{path}", self.top))
+
+    def was_written_at(self, stamp: Stamp) -> bool:
+        """Tell whether git wrote its index right after a file had this status."""
+        try:
+            written_ns = os.stat(f"{self._repository.git_dir}/index").st_ctime_ns
+        except OSError:
+            return False
+        return 0 <= written_ns - stamp.ctime_ns < _COMMAND_NS
 
     def is_blob(self, blob: bytes, data: bytes) -> bool:
         """Tell whether git would store these bytes as this blob, with either kind of line end."""

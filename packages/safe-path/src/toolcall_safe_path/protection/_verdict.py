@@ -46,6 +46,7 @@ class Change(NamedTuple):
         now: What it holds.
         new_links: The links on the way that were not there before.
         suspects: The writers that could have made the change.
+        is_rewritten: The person deleted the mounted file, and then it was written exactly once.
     """
 
     key: str
@@ -54,6 +55,7 @@ class Change(NamedTuple):
     now: Version
     new_links: Sequence[Link]
     suspects: Sequence[Reach]
+    is_rewritten: bool
 
     @property
     def new_pieces(self) -> set[str]:
@@ -177,14 +179,15 @@ class Evidence:
 
     def _is_tracked(self, tree: WorkTree, change: Change) -> bool:
         def has(path: str, data: bytes | None) -> bool:
-            entry = (
-                tree.entry(path) if beneath(f"{self._paths.root}/{path}", str(tree.top)) else None
-            )
+            entry = tree.entry(path)
             if entry is None or data is None or self._ledger.is_distrusted(entry.blob):
                 return False
             return tree.is_blob(entry.blob, data)
 
         real = change.now.real
+        # A conflict, or a stash that comes back, is git's work although the index has other text.
+        if change.is_rewritten and tree.entry(real) and tree.was_written_at(change.now.stamp):
+            return True
         is_safe = all(suspect.cannot_change(real) for suspect in change.suspects)
         return all(has(link, os.fsencode(target)) for link, target in change.new_links) and (
             (is_safe and bool(change.new_links))

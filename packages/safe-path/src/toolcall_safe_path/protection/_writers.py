@@ -80,7 +80,6 @@ class Reach:
     ) -> None:
         self._root = root
         self._protected = protected
-        self._kept: set[str] = set()
         self.writer = writer
         self.started_ns = time.time_ns()
         self.protect: Callable[[list[str]], Iterable[StrPath]] | None = None
@@ -166,10 +165,6 @@ class Reach:
         """Tell whether a path was protected when the writer started, and was left writable."""
         return not self.was_read_only(path) and any(beneath(path, p) for p in self._protected)
 
-    def kept_mount(self, path: str) -> bool:
-        """Tell whether `mount_again` found a file at this path that had brought its mount along."""
-        return path in self._kept
-
     def replaced(self) -> list[str]:
         """Return the paths at which there is now another file than at the last `mount_again`."""
         if self.writer.confinement != "mounts":
@@ -180,12 +175,14 @@ class Reach:
         """Tell whether the last file that was seen at this path was read-only."""
         return self.paths.get(path) in self._mounted
 
-    def mount_again(self, paths: list[str]) -> None:
-        """Make the files that are now at these paths read-only, where that can be done."""
+    def mount_again(self, paths: list[str]) -> list[str]:
+        """Make the files at these paths read-only if possible. Return the paths that were not."""
+        if not paths:
+            return []
         present = [path for path in paths if self._pin(path)]
         # A mount goes along when the person renames its file.
-        self._kept = set(filter(self.cannot_change, present))
-        new = [path for path in present if path not in self._kept]
+        kept = set(filter(self.cannot_change, present))
+        new = [path for path in present if path not in kept]
         if new and self.protect:
             absolute = {os.path.join(self._root, path): path for path in new}
             try:
@@ -195,6 +192,7 @@ class Reach:
             for path in absolute.keys() - failed - _open_in_sandboxes(absolute.keys() - failed):
                 self._trust(absolute[path])
         self._forget_deleted()
+        return [path for path in paths if path not in kept]
 
     def close(self) -> None:
         self._mounted.clear()
