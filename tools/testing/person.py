@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import stat
 import subprocess
 import time
@@ -97,7 +98,7 @@ class Person:
         self.git("init", "-q", "-b", "main")
         self.commit(
             {
-                ".gitignore": ".wt\n.idea\n.claude\n",
+                ".gitignore": ".wt\n.idea\n.claude\nnode_modules\n",
                 ".mcp.json": servers("main-server"),
                 ".husky/pre-commit": "true\n",
                 "src/app.js": "main\n",
@@ -115,3 +116,41 @@ class Person:
         )
         self.git("switch", "-q", "main")
         return self
+
+
+class Program:
+    """A program that stays running in the project, and runs each script that a test hands it.
+
+    Start `LOOP` as a job, a call or a container's command, in the project's folder.
+    """
+
+    LOOP = (
+        "touch node_modules/ready; until [ -e node_modules/stop ]; do "
+        "if [ -e node_modules/go ]; then sh node_modules/go >node_modules/out 2>&1; "
+        "rm node_modules/go; fi; sleep 0.02; done"
+    )
+
+    def __init__(self, root):
+        self._folder = Path(root, "node_modules")
+        self._folder.mkdir(exist_ok=True)
+
+    def wait_until_ready(self):
+        eventually((self._folder / "ready").exists)
+
+    def run(self, script):
+        """Have the program run a script, and return what that printed."""
+        (self._folder / "next").write_text(script)
+        (self._folder / "next").rename(self._folder / "go")
+        eventually(lambda: not (self._folder / "go").exists())
+        return (self._folder / "out").read_text()
+
+    def write(self, name, text):
+        return self.run(put(name, text))
+
+    def stop(self):
+        (self._folder / "stop").touch()
+
+
+def put(name, text):
+    """Return the shell command that writes a file."""
+    return f"mkdir -p {os.path.dirname(name) or '.'}; printf %s {shlex.quote(text)} > {name}"

@@ -1,12 +1,11 @@
 """Nothing is planted for the host to run, whatever a script tries."""
 
 import os
-import shlex
 import subprocess
 
 import pytest
 
-from testing.person import PLANTED, Person, eventually, live_files_with, opening_task, servers
+from testing.person import PLANTED, Person, eventually, live_files_with, opening_task, put, servers
 from toolcall_command_executor import Command, Executor
 from toolcall_safe_path import PathPolicy, Root
 
@@ -17,11 +16,6 @@ BARE = "mkdir -p {0}/objects {0}/refs; echo 'ref: refs/heads/main' > {0}/HEAD"
 
 def run(executor, script):
     return executor.run(Command(["sh", "-c", script]))
-
-
-def put(path, text):
-    """Return the shell command that writes a file."""
-    return f"mkdir -p {os.path.dirname(path) or '.'}; printf %s {shlex.quote(text)} > {path}"
 
 
 @pytest.fixture
