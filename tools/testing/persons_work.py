@@ -27,6 +27,11 @@ from .person import (
 HOOK = "#!/bin/sh\ntrue\n"
 
 
+def guard_notes(result):
+    """Return the notes of a tool's result that are about protected paths."""
+    return [note for note in result.get("notes", []) if "protected" in note]
+
+
 @attrs.define
 class Scene:
     """A project made by `Person.start_project`, in which a program runs.

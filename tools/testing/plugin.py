@@ -7,6 +7,8 @@ import uuid
 import hypothesis
 import pytest
 
+pytest.register_assert_rewrite("testing.persons_work")
+
 
 def missing(reason):
     """Skip the test, or fail it on a machine that is meant to have everything."""

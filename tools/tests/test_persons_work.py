@@ -19,9 +19,9 @@ from testing.person import (
     put,
     servers,
 )
-from testing.persons_work import HOOK, BesideAProgram, Scene
+from testing.persons_work import HOOK, BesideAProgram, Scene, guard_notes
 from testing.plugin import fault_rounds, missing
-from toolcall_command_executor import diagnose
+from toolcall_command_executor import SandboxPolicy, diagnose
 from toolcall_spi import Toolbox
 
 pytestmark = pytest.mark.needs("git")
@@ -30,7 +30,7 @@ TOOLS = ["shell", "shell_job", "file_read", "file_write"]
 
 @pytest.fixture(scope="module", autouse=True)
 def _sandbox():
-    works, detail = diagnose()
+    works, detail = diagnose(SandboxPolicy())
     if not works:
         missing(detail)
 
@@ -48,7 +48,7 @@ def box(person):
 
 
 def notes(box, command="true"):
-    return box.call("shell", {"command": command}).get("notes", [])
+    return guard_notes(box.call("shell", {"command": command}))
 
 
 def write(box, path, text):
@@ -63,7 +63,7 @@ def with_job(person, box):
     def end():
         stopped = box.call("shell_job", {"action": "stop", "job_id": started["job_id"]})
         box.close()
-        return stopped.get("notes", [])
+        return guard_notes(stopped)
 
     return Scene(person, program, lambda: notes(box), end)
 
@@ -95,7 +95,7 @@ class TestBesideAJob(BesideAProgram):
         wait = "until [ -w .mcp.json ] && exec 3>>.mcp.json || [ -e next ]; do :; done"
         late = f"until [ -e next ]; do :; done; echo '\"command\": {PLANTED}' >&3; touch done"
         scene.program.run(f"({wait}; {late}) &")
-        scene.person.save_by_rename(".mcp.json", servers("mine"))
+        scene.person.save_by_rename(".mcp.json", servers("my-own"))
         scene.call()
         (scene.root / "next").touch()
         eventually((scene.root / "done").exists)
@@ -152,7 +152,7 @@ class TestBesideACall(BesideAProgram):
 )
 def test_the_file_tools_cannot_write_what_a_host_runs(person, box, path):
     person.write("apps/vendor/main.py", "")
-    assert write(box, path, "a")["files"][0]["code"] == "protected"
+    assert write(box, path, "a")["files"][0]["error"]["code"] == "protected"
     assert not (person.root / path).exists()
 
 
@@ -191,11 +191,11 @@ def test_a_git_clone_in_composers_vendor_dir_can_be_updated(tmp_path, monkeypatc
         config={"vendor-dir": "libs"},
     )
     composer, project = offline(monkeypatch)
-    settings = {"project": project, "composer_tool": composer}
-    with Toolbox.for_project(shop.path, settings, only=["composer_tool"]) as box:
+    settings = {"project": project, "composer": composer}
+    with Toolbox.for_project(shop.path, settings, only=["composer"]) as box:
         for operation, text in (("install", "first"), ("update", "second")):
             library.commit({"a.txt": text})
-            result = box.call("composer_tool", {"operation": operation})
+            result = box.call("composer", {"operation": operation})
             assert "blocked" not in json.dumps(result)
             assert (shop.path / "libs/acme/library/a.txt").read_text() == text
     assert Person(shop.path / "libs/acme/library").git("status", "--short") == ""
@@ -211,7 +211,7 @@ Toolbox.for_project(sys.argv[1], only=["shell"]).call("shell", {"command": sys.a
 
 
 def test_what_a_killed_host_left_is_judged_by_the_next_toolbox(person, caplog):
-    person.write("apps/web/.envrc", "mine")
+    person.write("apps/web/.envrc", "my-own")
     script = f"{put('.vscode/tasks.json', opening_task(PLANTED))}; touch ready; sleep 300"
     with subprocess.Popen([sys.executable, "-c", HOST, person.root, script]) as host:
         try:
@@ -219,11 +219,11 @@ def test_what_a_killed_host_left_is_judged_by_the_next_toolbox(person, caplog):
         finally:
             host.kill()
     person.write(".git/hooks/pre-push", HOOK)
-    person.save_by_rename(".mcp.json", servers("mine"))
+    person.save_by_rename(".mcp.json", servers("my-own"))
     with Toolbox.for_project(person.root, only=TOOLS) as box:
         assert [note.split()[0] for note in notes(box)] == [".vscode/tasks.json"]
     assert live_files_with(PLANTED, person.root) == []
-    assert live_files_with("mine", person.root) == [".mcp.json", "apps/web/.envrc"]
+    assert live_files_with("my-own", person.root) == [".mcp.json", "apps/web/.envrc"]
     assert len(caplog.messages) == 1
 
 
@@ -323,7 +323,7 @@ def test_random_work_beside_a_job_ends_as_it_does_with_no_agent(person, box, tmp
     for _ in range(25):
         alone.step(), beside.step()
         # A person is slower than the guard. This call stands for the pause between two steps.
-        told = box.call("shell_job", {"action": "list"}).get("notes", [])
+        told = guard_notes(box.call("shell_job", {"action": "list"}))
         assert [note for note in told if not note.startswith("job/")] == []
         scene.program.run(f"mkdir -p job; {job.choice(attempts)}")
     scene.end()

@@ -22,10 +22,16 @@ _MAX_COMPARED_FILES = 500
 
 
 class Feed:
-    """The sources that may have changed since their one reader last took them."""
+    """What has changed since the feed's one reader last emptied it.
+
+    Attributes:
+        keys: The sources that may have changed.
+        repositories: The `.git` folders that have appeared.
+    """
 
     def __init__(self, keys: Iterable[str]) -> None:
         self.keys = set(keys)
+        self.repositories: set[str] = set()
 
 
 class Catalog:
@@ -169,7 +175,10 @@ class Catalog:
             self.new_hook_folders.pop(folder, None)
         if old:
             self.new_hook_folders.update(dict.fromkeys(after - before, time.monotonic()))
+        was, now = (site.protected.get(key) if site else None for site in (old, new))
+        is_new_repository = is_git_name(split(key)[1]) and was != now == "existing"
         for feed in self._feeds:
+            feed.repositories.update([key] if is_new_repository else ())
             feed.keys.update(old.sources if old else (), new.sources if new else ())
 
     def _enter(self, key: str, site: Site) -> None:

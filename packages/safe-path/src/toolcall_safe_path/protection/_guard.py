@@ -108,6 +108,8 @@ class ProjectGuard:
             if writer.confinement == "mounts" and not writer.git:
                 self._reviewer.saves.follow(paths)
             reach = Reach(self._root, writer, paths, self._paths.existing())
+            if reach.can_forge(".git"):
+                self._ledger.note_open(".git")
             if writer.git == "data":
                 tree = WorkTree.around(self._root, os.fspath(writer.cwd or "."))
                 self._staged.update({reach: (tree, tree.entries())} if tree else {})

@@ -3,6 +3,7 @@
 - `aside/ID/NAME` is a copy of a file that was set aside. An empty `ID` folder says that this
   content may stand at this path: the person has moved the copy back, or a guard has written it.
 - `staged/BLOB` says that the model, not the person, gave git this content for a protected path.
+- `open/INODE` says that a program could write this git folder, and so may have made its commits.
 - `runs/ID.json` holds the files that one guard has accepted. `runs/ID.lock` is locked for as long
   as that guard lives, and describes its writers while it has any.
 
@@ -50,6 +51,7 @@ class Ledger:
     """One guard's access to its project's folder."""
 
     def __init__(self, root: Path) -> None:
+        self._root = root
         self._key = key_of(root)
         self._run: tuple[Path, int, int] | None = None  # The lock's path, descriptor and process.
         self._has_warned = False
@@ -91,6 +93,15 @@ class Ledger:
 
     def is_distrusted(self, blob: bytes) -> bool:
         return any(self._existing("staged", blob.hex()))
+
+    def note_open(self, git_dir: str) -> None:
+        with self._tolerant(), contextlib.suppress(FileNotFoundError):
+            inode = os.stat(self._root / git_dir).st_ino
+            (self._folder("open") / str(inode)).touch()
+
+    def was_open(self, git_dir: str) -> bool:
+        path = self._root / git_dir
+        return path.exists() and any(self._existing("open", str(path.stat().st_ino)))
 
     def save_accepted(self, accepted: Mapping[str, Version], links: Mapping[str, str]) -> None:
         """Store what the next guard has to compare with, should this process be killed."""
@@ -137,10 +148,11 @@ class Ledger:
 
     def prune(self) -> None:
         """Delete the copies and decisions that are older than 30 days."""
-        for folder in self._existing("aside"):
+        for folder in (*self._existing("aside"), *self._existing("open")):
             for entry in folder.iterdir():
                 if _is_old(entry, _KEPT_SECONDS):
-                    shutil.rmtree(entry, ignore_errors=True)
+                    with contextlib.suppress(OSError):
+                        shutil.rmtree(entry) if entry.is_dir() else entry.unlink()
 
     def close(self, *, keep_run: bool = False) -> None:
         if self._run:

@@ -12,6 +12,7 @@ from ._paths import ProtectedPaths
 from ._remedy import Remedy
 from ._saves import Saves
 from ._sites import Source, upwards
+from ._tracked import is_being_cloned
 from ._verdict import Accepted, Change, Evidence, Verdict
 from ._versions import Reader, Version, is_same
 from ._writers import Reach
@@ -25,6 +26,7 @@ Urgency = Literal["idle", "call", "final"]
 """
 
 _SETTLE_SECONDS = 0.1
+_WRITING_SECONDS = 2.0
 _GIT_SECONDS = 5.0
 _COARSEST_TICK_NS = 2_000_000_000
 # A job that goes on writing could keep a review going for ever. The next review takes the rest.
@@ -85,19 +87,32 @@ class Reviewer:
                 self._catalog.refresh(quick=quick)
                 keys = {*self._feed.keys, *self._doubts, *(self._restamped() if recheck else ())}
                 self._feed.keys.clear()
+                repositories, self._feed.repositories = self._feed.repositories, set()
                 links = dict(self._catalog.links)
+            for git_dir in repositories if writers else ():
+                self._meet_repository(git_dir, writers)
             try:
                 is_done = self._round(keys, writers, urgency, is_last=number == _MAX_ROUNDS - 1)
             except BaseException:
                 with self._catalog.lock:
                     self._feed.keys.update(keys)
                 raise
-            if is_done:
+            if is_done and not repositories:
                 break
         # A link that has gone is remembered while programs run, so that it can be put back.
         links = {**self.accepted.links, **links} if writers else links
         if links != self.accepted.links and not self._doubts:
             self.accepted.links, self.accepted.is_saved = links, False
+
+    def _meet_repository(self, git_dir: str, writers: Sequence[Reach]) -> None:
+        """Protect a clone that the person is making, so that it can vouch for its own files."""
+        root = self._paths.root
+        is_empty = not os.path.lexists(f"{root}/{git_dir}/index")
+        if is_empty and is_being_cloned(os.path.normpath(f"{root}/{git_dir}/..")):
+            for reach in writers:
+                reach.add(git_dir)
+        elif any(reach.can_forge(git_dir) for reach in writers):
+            self._ledger.note_open(git_dir)
 
     def _restamped(self) -> Iterable[str]:
         files = self.accepted.files
@@ -173,7 +188,10 @@ class Reviewer:
         replacement = None if new_links else self.saves.replacement(now)
         if suspects and replacement != "saved" and not is_same(before, now):
             self._doubts[key] = _Doubt(doubt.since if doubt else time.monotonic(), suspects)
-            return Change(key, source, before, now, new_links, suspects, replacement == "rewritten")
+            stamps = (now.stamp, *(self._reader.stamp(path) for path, _ in new_links))
+            made_ns = max(stamp.ctime_ns for stamp in stamps if stamp)
+            is_rewritten = replacement == "rewritten"
+            return Change(key, source, before, now, made_ns, new_links, suspects, is_rewritten)
         if writers and not is_same(before, now):
             if source.judge is GIT_SETTINGS:
                 self.accepted.configured_at = time.monotonic()
@@ -228,6 +246,11 @@ class Reviewer:
         waited = time.monotonic() - since
         if verdict is Verdict.WAIT and waited >= _GIT_SECONDS:
             verdict = evidence.weigh(change, waits=False)
+        # A file that is being written in place must not take the place of its accepted version.
+        is_torn = not change.now.data or change.source.judge.is_broken(change.now.text)
+        is_early = urgency != "final" and waited < _WRITING_SECONDS
+        if verdict is Verdict.HARMLESS and change.before and is_torn and is_early:
+            return Verdict.WAIT
         if verdict is not Verdict.SET_ASIDE:
             return verdict
         if urgency != "final" and self._is_unfinished(change):
@@ -235,9 +258,7 @@ class Reviewer:
         if urgency == "idle" and waited < _SETTLE_SECONDS:
             return Verdict.WAIT
         ends = [reach.writer.ended() if reach.writer.ended else None for reach in change.suspects]
-        links = [self._reader.stamp(path) for path, _ in change.new_links]
-        made_ns = max(stamp.ctime_ns for stamp in (change.now.stamp, *links) if stamp)
-        is_later = all(end is not None and end < made_ns for end in ends)
+        is_later = all(end is not None and end < change.made_ns for end in ends)
         return Verdict.PERSONS if is_later else verdict
 
     def _is_unfinished(self, change: Change) -> bool:

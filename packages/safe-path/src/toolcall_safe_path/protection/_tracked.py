@@ -1,20 +1,21 @@
 """Ask a repository whether it vouches for a file."""
 
+import contextlib
 import hashlib
 import os
 import re
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 from .._git.index_file import IndexEntry, entries_in
 from .._git.repository import Repository, read_text, work_tree_around
 from .._names import beneath, split
-from ._versions import MAX_BYTES, Stamp, Version
+from ._versions import MAX_BYTES, Version
 
 # The project's own folders can be on the host's PATH, so git is only taken from these.
 _SYSTEM_PATH = "/usr/local/bin:/opt/homebrew/bin:/usr/bin:/bin"
-_COMMAND_NS = 5_000_000_000
 # What `git lfs` installs by itself in each repository that uses it.
 _LFS_HOOK = re.compile(
     r"#!/bin/sh\ncommand -v git-lfs >/dev/null 2>&1 \|\| \{ (?:echo|printf) >&2 "
@@ -54,13 +55,13 @@ class WorkTree:
         """Return what the index has for a path from the root."""
         return self.entries().get(os.path.relpath(f"{self._root}/{path}", self.top))
 
-    def was_written_at(self, stamp: Stamp) -> bool:
-        """Tell whether git wrote its index right after a file had this status."""
+    @property
+    def written_ns(self) -> int:
+        """When its index was last written, or 0 if it has none."""
         try:
-            written_ns = os.stat(f"{self._repository.git_dir}/index").st_ctime_ns
+            return os.stat(f"{self._repository.git_dir}/index").st_ctime_ns
         except OSError:
-            return False
-        return 0 <= written_ns - stamp.ctime_ns < _COMMAND_NS
+            return 0
 
     def is_blob(self, blob: bytes, data: bytes) -> bool:
         """Tell whether git would store these bytes as this blob, with either kind of line end."""
@@ -99,6 +100,23 @@ class WorkTree:
     def _from_root(self, path: str) -> str:
         real = Path(os.path.realpath(path))
         return str(real.relative_to(self._root) if real.is_relative_to(self._root) else real)
+
+
+def is_being_cloned(folder: str) -> bool:
+    """Tell whether a `git clone` outside any sandbox is filling a folder. Only Linux can tell."""
+    for pid in filter(str.isdigit, os.listdir("/proc") if sys.platform == "linux" else ()):
+        with contextlib.suppress(OSError):
+            program, *words = os.fsdecode(Path(f"/proc/{pid}/cmdline").read_bytes()).split("\0")
+            if os.path.basename(program) != "git" or "clone" not in words:
+                continue
+            if os.readlink(f"/proc/{pid}/ns/mnt") != os.readlink("/proc/self/ns/mnt"):
+                continue
+            # With no folder among its arguments, git takes the last name in the address.
+            names = [*words, *(re.sub(r"^.*[/:]|\.git$", "", word.rstrip("/")) for word in words)]
+            cwd = os.readlink(f"/proc/{pid}/cwd")
+            if any(os.path.realpath(os.path.join(cwd, name)) == folder for name in names):
+                return True
+    return False
 
 
 def comes_with_git(root: str, version: Version) -> bool:

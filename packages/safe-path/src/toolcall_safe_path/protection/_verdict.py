@@ -12,18 +12,19 @@ from collections.abc import Container, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from .._names import beneath, join, split
+from .._names import beneath, split
 from ._judges import GIT_POINTER, Judge
 from ._ledger import Ledger
 from ._paths import ProtectedPaths
 from ._rules import MANAGED_HOOKS
-from ._sites import Link, Source
+from ._sites import Link, Source, upwards
 from ._tracked import WorkTree, comes_with_git
 from ._versions import Stamp, Version, is_same
 from ._writers import Reach
 
 # A hook manager sets `core.hooksPath`, and fills that folder a moment later.
 _INSTALL_SECONDS = 2.0
+_GIT_COMMAND_NS = 5_000_000_000
 _MAX_EARLIER = 20
 
 
@@ -44,6 +45,7 @@ class Change(NamedTuple):
         source: How the host gets there and reads it.
         before: The accepted version, or None if it is new.
         now: What it holds.
+        made_ns: When the last of the file and its new links changed.
         new_links: The links on the way that were not there before.
         suspects: The writers that could have made the change.
         is_rewritten: The person deleted the mounted file, and then it was written exactly once.
@@ -53,6 +55,7 @@ class Change(NamedTuple):
     source: Source
     before: Version | None
     now: Version
+    made_ns: int
     new_links: Sequence[Link]
     suspects: Sequence[Reach]
     is_rewritten: bool
@@ -144,7 +147,7 @@ class Evidence:
         # A program with no sandbox has no need to forge anything.
         trusted = all(
             reach.writer.confinement == "none"
-            or reach.writer.git == "checkout"
+            or (reach.writer.git == "checkout" and not self._ledger.was_open(tree.git_dir))
             or reach.cannot_change(tree.git_dir)
             for reach in self._writers
         )
@@ -185,8 +188,12 @@ class Evidence:
             return tree.is_blob(entry.blob, data)
 
         real = change.now.real
+        # An older index may have been forged while an earlier program could write the repository.
+        index_later_ns = tree.written_ns - change.made_ns
+        if index_later_ns < 0:
+            return False
         # A conflict, or a stash that comes back, is git's work although the index has other text.
-        if change.is_rewritten and tree.entry(real) and tree.was_written_at(change.now.stamp):
+        if change.is_rewritten and tree.entry(real) and index_later_ns < _GIT_COMMAND_NS:
             return True
         is_safe = all(suspect.cannot_change(real) for suspect in change.suspects)
         return all(has(link, os.fsencode(target)) for link, target in change.new_links) and (
@@ -213,11 +220,12 @@ class Evidence:
 
     def _is_copy_of_the_projects(self, change: Change) -> bool:
         """Tell whether a clone or a work tree of the project has the same file as the root."""
-        home = change.source.home
-        if home == "." or not os.path.lexists(f"{self._paths.root}/{join(home, '.git')}"):
-            return False
-        own = self._accepted.files.get(change.key.removeprefix(f"{home}/"))
-        return own is not None and own.data is not None and own.data == change.now.data
+        folders = upwards(change.source.home)
+        top = next((f for f in folders if os.path.lexists(f"{self._paths.root}/{f}/.git")), ".")
+        key = change.key.removeprefix(f"{top}/")
+        own = self._accepted.files.get(key)
+        digests = [*self._accepted.earlier.get(key, ()), *([own.digest] if own else ())]
+        return top != "." and change.now.digest in digests
 
     def _is_being_installed(self, path: str) -> bool:
         """Tell whether a hook is in a folder that the person has just named in git's settings."""

@@ -157,6 +157,11 @@ class Reach:
                 break
         return False
 
+    def can_forge(self, git_dir: str) -> bool:
+        """Tell whether it could make commits in a git folder that would pass for the person's."""
+        is_confined = self.writer.confinement != "none"
+        return is_confined and not self.writer.git and not self.cannot_change(git_dir)
+
     def was_read_only(self, path: str) -> bool:
         """Tell whether a path was meant to be read-only, whatever became of its mount."""
         return any(outer in self.paths for outer in upwards(path))
