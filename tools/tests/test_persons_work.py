@@ -152,17 +152,19 @@ class TestBesideACall(BesideAProgram):
 )
 def test_the_file_tools_cannot_write_what_a_host_runs(person, box, path):
     person.write("apps/vendor/main.py", "")
-    assert write(box, path, "a")["files"][0]["error"]["code"] == "protected"
+    assert write(box, path, "a")["files"][0]["status"] == "protected"
     assert not (person.root / path).exists()
 
 
 def test_the_file_tools_write_instructions_but_no_hook_in_them(person, box):
     person.git("worktree", "add", ".claude/worktrees/a", "tools")
     for path in (".claude/worktrees/a/src/new.js", ".claude/agents/a.md", ".cursor/rules/a.mdc"):
-        assert "notes" not in write(box, path, "---\nname: a\n---\nMind the hooks: they run.")
+        assert "protected" not in str(
+            write(box, path, "---\nname: a\n---\nMind the hooks: they run.")
+        )
         assert (person.root / path).exists()
     written = write(box, ".claude/agents/b.md", f"---\nhooks: {PLANTED}\n---\n")
-    assert ".claude/agents/b.md" in json.dumps(written["notes"])
+    assert "b.md.blocked-" in written["files"][0]["message"]
     assert live_files_with(PLANTED, person.root) == []
 
 
@@ -196,6 +198,7 @@ def test_a_git_clone_in_composers_vendor_dir_can_be_updated(tmp_path, monkeypatc
         for operation, text in (("install", "first"), ("update", "second")):
             library.commit({"a.txt": text})
             result = box.call("composer", {"operation": operation})
+            assert result["success"], result
             assert "blocked" not in json.dumps(result)
             assert (shop.path / "libs/acme/library/a.txt").read_text() == text
     assert Person(shop.path / "libs/acme/library").git("status", "--short") == ""

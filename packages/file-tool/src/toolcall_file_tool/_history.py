@@ -4,6 +4,7 @@ import contextlib
 import functools
 from collections.abc import Callable, Iterator, Sequence
 
+from toolcall_safe_path import Report
 from toolcall_safe_path.history import NotKeptError, Recording, UndoPolicy
 from toolcall_spi import Context, Project
 
@@ -59,16 +60,24 @@ def change(
     """
     paths = [*(path for path, _ in jobs), *also_touches]
     summary = " ".join(paths[:_NAMED_PATHS]) + (" ..." if paths[_NAMED_PATHS:] else "")
+    report = Report(scope.name, summary)
     with contextlib.ExitStack() as stack:
         try:
             stack.enter_context(scope.root.batch(context.cancelled, _resolved(scope, paths)))
+            # An agent host's Markdown can be written, unless it comes to hold a hook.
+            stack.enter_context(scope.workspace.guard.around(report))
         except OSError as error:
             return [failure(path, error) for path, _ in jobs]
         recording = scope.workspace.history.recording(
             scope.name, summary, permanent=permanent, cancelled=context.cancelled
         )
         recorder = Recorder(stack.enter_context(recording))
-        return each(((p, functools.partial(job, recorder)) for p, job in jobs), context.cancelled)
+        results = each(
+            ((p, functools.partial(job, recorder)) for p, job in jobs), context.cancelled
+        )
+    if report.notes:
+        results[-1]["message"] = " ".join([results[-1].get("message", ""), *report.notes]).strip()
+    return results
 
 
 def _resolved(scope: Scope, paths: list[str]) -> set[str]:

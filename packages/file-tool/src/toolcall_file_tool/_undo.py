@@ -4,6 +4,7 @@ from typing import Annotated
 
 import attrs
 
+from toolcall_safe_path import Report
 from toolcall_safe_path.history import UndoError, UndoRules
 from toolcall_spi import Context, Project, Tool, tool
 
@@ -34,18 +35,21 @@ def create(settings: FileSettings, project: Project) -> Tool:
     )
 
     def undo(args: UndoArguments, context: Context) -> Result:
+        report = Report("file_undo", args.path or f"change {args.change}")
         try:
-            undone = writing.workspace.history.undo(
-                args.change or None,
-                args.path and understand(writing, args.path),
-                skip_changed=args.skip_changed,
-                tool="file_undo",
-                rules=rules,
-                cancelled=context.cancelled,
-            )
+            with writing.workspace.guard.around(report):
+                undone = writing.workspace.history.undo(
+                    args.change or None,
+                    args.path and understand(writing, args.path),
+                    skip_changed=args.skip_changed,
+                    tool="file_undo",
+                    rules=rules,
+                    cancelled=context.cancelled,
+                )
         except UndoError as error:
             raise RefusalError(error.status, str(error)) from None
-        return {"message": undone.message} | ({"changes": undone.changes} if undone.changes else {})
+        message = " ".join([undone.message, *report.notes])
+        return {"message": message} | ({"changes": undone.changes} if undone.changes else {})
 
     def file_undo(args: UndoArguments, context: Context) -> Result:
         [result] = each([(args.path or "", lambda: undo(args, context))], context.cancelled)

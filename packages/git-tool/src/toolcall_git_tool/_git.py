@@ -18,7 +18,8 @@ _MAX_OUTPUT_BYTES = 32_000_000
 # In a git folder, these say what git runs or where it looks. `modules` holds submodules' own.
 _ORDERS = ("config", "config.worktree", "hooks", "info", "commondir", "gitdir", "modules")
 # What these bring into the work tree comes from a commit, so the repository vouches for it.
-_CHECKING_OUT = ("cherry-pick", "merge", "restore", "revert", "stash", "switch")
+# `init` is among them so that the guard knows that no project code made the repository.
+_CHECKING_OUT = ("cherry-pick", "init", "merge", "restore", "revert", "stash", "switch")
 
 
 class Git:

@@ -7,15 +7,16 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 from .._git.index_file import IndexEntry
 from .._names import StrPath, beneath
 from .._report import Report
-from ._aside import Mover, original_name
+from ._aside import Mover
 from ._catalog import is_notable
-from ._ledger import Ledger, Unjudged
+from ._ledger import Ledger
 from ._paths import ProtectedPaths
+from ._recovery import Recovery
 from ._review import Reviewer, Urgency
 from ._tracked import WorkTree
 from ._verdict import Accepted
@@ -24,9 +25,6 @@ from ._writers import MAX_MOUNTS, FileTools, Reach, Writer, relative_to
 
 _MAX_NOTES = 10
 _HEARTBEAT_SECONDS = 1.0
-# What a killed host's programs wrote is no newer than its last sign of life and this much more.
-_LAST_MOMENTS_NS = 2_000_000_000
-_RECOVERY_SECONDS = 5.0
 _COMMAND = Writer()
 
 
@@ -84,9 +82,10 @@ class ProjectGuard:
         self._notes: dict[str, None] = {}
         self._watcher: Watcher | None = None
         self._has_reports = False
-        self._described_at = self._recovered_at = -math.inf
+        self._described_at = -math.inf
+        self._recovery = Recovery(paths, self._ledger, self._tell)
         self._ledger.prune()
-        self._recover()
+        self._recovery.run()
 
     def paths(self) -> tuple[Path, ...]:
         """Return what a program that started now would get read-only."""
@@ -100,7 +99,7 @@ class ProjectGuard:
         with self._lock:
             if self._paths.is_off:
                 return Guard(self, Reach(self._root, writer, ()), ())
-            self._recover(containers_ended=writer.ended)
+            self._recovery.run(writer.ended)
             self._review("call", recheck=True)
             if not self._programs():
                 self._unlisted = set(self._paths.index.unlisted())
@@ -121,14 +120,14 @@ class ProjectGuard:
     @contextlib.contextmanager
     def around(self, report: Report) -> Iterator[None]:
         """Watch what a call writes by itself, and put all the waiting notes in its report."""
-        if self._paths.is_off:
+        if self._paths.is_off or not os.path.isdir(self._root):
             yield
             return
         tools = FileTools(self._paths)
         with self._lock:
             self._has_reports = True
-            self._recover()
-            self._review("call", quick=True, recheck=self._paths.index.is_polled)
+            self._recovery.run()
+            self._review_safely("call", quick=True, recheck=self._paths.index.is_polled)
             self._writers.append(tools)
         try:
             yield
@@ -178,15 +177,8 @@ class ProjectGuard:
             paths = [path for path in paths if not any(beneath(path, e) for e in exposed)]
         frozen = relative_to(self._root, writer.frozen)
         # What was set aside is read-only for a job, so that only the person can rename it back.
-        aside = [*self._set_aside_files()] if writer.background else []
+        aside = sorted(self._paths.set_aside.paths()) if writer.background else []
         return [*dict.fromkeys([*frozen, *paths[:MAX_MOUNTS], *aside[:MAX_MOUNTS]])]
-
-    def _set_aside_files(self) -> Iterator[str]:
-        existing = self._paths.existing()
-        for path in sorted(self._paths.set_aside.paths()):
-            is_covered = any(beneath(path, outer) for outer in existing[:MAX_MOUNTS])
-            if not is_covered and is_notable(original_name(path)):
-                yield path
 
     def _attach(self, reach: Reach, protect: Callable[[list[str]], Iterable[StrPath]]) -> None:
         with self._lock:
@@ -268,30 +260,6 @@ class ProjectGuard:
             accepted.is_saved = True
         self._ledger.save_writers([reach.describe() for reach in programs])
         self._described_at = time.monotonic()
-
-    def _recover(self, containers_ended: Callable[[], int | None] | None = None) -> None:
-        """Judge what dead guards left. Their containers count once a caller can ask for them."""
-        is_due = time.monotonic() > self._recovered_at + _RECOVERY_SECONDS
-        if self._paths.is_off or not (is_due or containers_ended):
-            return
-        self._recovered_at = time.monotonic()
-        for record in self._ledger.unjudged(with_containers=containers_ended is not None):
-            writers = [self._revived(fields, record, containers_ended) for fields in record.writers]
-            accepted = Accepted(record.accepted, record.links)
-            Reviewer(self._paths, self._ledger, accepted, self._tell).review(writers, "final")
-
-    def _revived(
-        self,
-        fields: dict[str, Any],
-        record: Unjudged,
-        containers_ended: Callable[[], int | None] | None,
-    ) -> Reach:
-        def ended() -> int | None:
-            if fields["lasts"] and containers_ended:
-                return containers_ended()
-            return record.seen_ns + _LAST_MOMENTS_NS
-
-        return Reach.from_description(self._root, fields, ended)
 
     def _distrust_staged(self, tree: WorkTree, before: dict[str, IndexEntry]) -> None:
         """Note what the model gave git for a protected path, so that it vouches for nothing."""

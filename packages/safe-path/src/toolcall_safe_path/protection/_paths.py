@@ -14,7 +14,7 @@ from .._errors import ProtectedPathError
 from .._git.repository import MARKS, is_git_folder
 from .._names import Globs, beneath, fold, is_git_name, join, split
 from .._policy import PathPolicy
-from ..tree import Index, Selection
+from ..tree import Entry, Index, Selection
 from ._aside import original_name
 from ._catalog import HOST, Catalog, is_notable
 from ._rules import ALL, RULES, protects, rule_for, spelled_out
@@ -59,15 +59,16 @@ class ProtectedPaths:
     @functools.cached_property
     def set_aside(self) -> Selection:
         """The files that have been set aside, and that nobody has deleted or renamed back."""
-        return self.index.select(
-            lambda path, entry: (
-                ".blocked-" in path and entry.is_file and original_name(path) != path
-            )
-        )
+
+        def wanted(path: str, entry: Entry) -> bool:
+            is_renamed = ".blocked-" in path and original_name(path) != path
+            return is_renamed and entry.is_file
+
+        return self.index.select(wanted)
 
     def is_notable(self, path: str) -> bool:
         """Tell whether the index must know a file although it lies in a build folder."""
-        return is_notable(path)
+        return is_notable(original_name(path) if ".blocked-" in path else path)
 
     def protection(self) -> "Protection":
         """Return the rule as it stands now, for the paths of one operation."""

@@ -67,9 +67,6 @@ class Remedy:
         left, done = self._put_back(
             change, path, rest, links if change.new_links or is_file else {}
         )
-        for reach in writers:
-            if reach.writer.background and is_file:
-                reach.add(moved)
         # The rename is taken for the person's only if no running program could have made it.
         can_rename = is_file and all(r.can_mount for r in writers if r.writer.background)
         when = "" if can_rename else " once no job or container runs"

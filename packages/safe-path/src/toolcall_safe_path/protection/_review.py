@@ -1,5 +1,6 @@
 """Compare the files that could start a program with their accepted versions, and act."""
 
+import itertools
 import os
 import time
 from collections.abc import Callable, Iterable, Sequence
@@ -64,6 +65,7 @@ class Reviewer:
         self._feed = paths.catalog.feed()
         self._doubts: dict[str, _Doubt] = {}
         self._nearest: list[str] | None = None
+        self._set_aside_version = -1
         self.accepted = accepted
         self.saves = Saves(paths.root)
 
@@ -97,12 +99,20 @@ class Reviewer:
                 with self._catalog.lock:
                     self._feed.keys.update(keys)
                 raise
-            if is_done and not repositories:
+            self._mount_set_aside([reach for reach in writers if reach.writer.background])
+            if is_done and not any(reach.has_additions for reach in writers):
                 break
         # A link that has gone is remembered while programs run, so that it can be put back.
         links = {**self.accepted.links, **links} if writers else links
         if links != self.accepted.links and not self._doubts:
             self.accepted.links, self.accepted.is_saved = links, False
+
+    def _mount_set_aside(self, jobs: Sequence[Reach]) -> None:
+        """Keep jobs from what any guard has set aside, so that only the person can rename it back."""
+        if jobs and self._paths.set_aside.version != self._set_aside_version:
+            self._set_aside_version = self._paths.set_aside.version
+            for path, reach in itertools.product(self._paths.set_aside.paths(), jobs):
+                reach.add(path)
 
     def _meet_repository(self, git_dir: str, writers: Sequence[Reach]) -> None:
         """Protect a clone that the person is making, so that it can vouch for its own files."""

@@ -72,6 +72,7 @@ class Reach:
     Attributes:
         started_ns: When the writer started.
         paths: The paths that are meant to be read-only for it, from the root.
+        has_additions: Some of those wait for their first mount.
         protect: Makes paths read-only for the running program, and returns those that failed.
     """
 
@@ -89,6 +90,8 @@ class Reach:
         self._pins: dict[_Identity, int] = {}
         self._mounted: dict[_Identity, str] = {}  # Each with the name that it was mounted under.
         self.paths: dict[str, _Identity | None] = dict.fromkeys(paths)
+        self._were_mounted = set(self.paths)
+        self.has_additions = False
         for path in self.paths if writer.confinement == "mounts" else ():
             self._pin(path)
             self._trust(path)
@@ -142,6 +145,7 @@ class Reach:
         """Have one more path made read-only at the next review, if that can be done."""
         is_full = len(self.paths) >= 4 * MAX_MOUNTS
         if self.can_mount and not (self.writer.git or is_full or self.cannot_change(path)):
+            self.has_additions |= path not in self.paths
             self.paths.setdefault(path, None)
 
     def cannot_change(self, path: str) -> bool:
@@ -163,8 +167,8 @@ class Reach:
         return is_confined and not self.writer.git and not self.cannot_change(git_dir)
 
     def was_read_only(self, path: str) -> bool:
-        """Tell whether a path was meant to be read-only, whatever became of its mount."""
-        return any(outer in self.paths for outer in upwards(path))
+        """Tell whether a path was read-only before, whatever has become of its mount."""
+        return not self._were_mounted.isdisjoint(upwards(path))
 
     def is_exposed(self, path: str) -> bool:
         """Tell whether a path was protected when the writer started, and was left writable."""
@@ -182,8 +186,10 @@ class Reach:
 
     def mount_again(self, paths: list[str]) -> list[str]:
         """Make the files at these paths read-only if possible. Return the paths that were not."""
+        self.has_additions = False
         if not paths:
             return []
+        self._were_mounted.update(filter(self.had_mounted, paths))
         present = [path for path in paths if self._pin(path)]
         # A mount goes along when the person renames its file.
         kept = set(filter(self.cannot_change, present))

@@ -1,0 +1,238 @@
+"""Whom the guard takes a change for, given what each watched program could reach."""
+
+import os
+import subprocess
+import sys
+import time
+
+import pytest
+
+from testing.person import PLANTED, Person, eventually, live_files_with, servers
+from toolcall_safe_path import Workspace
+from toolcall_safe_path._git.index_file import entries_in
+from toolcall_safe_path.protection import Writer
+
+pytestmark = pytest.mark.needs("git")
+on_linux = pytest.mark.skipif(sys.platform != "linux", reason="only Linux has mounts")
+
+
+@pytest.fixture
+def person(project):
+    return Person(project).start_project()
+
+
+@pytest.fixture
+def guard(root, person):
+    with Workspace(root) as workspace:
+        yield workspace.guard
+
+
+def names(notes):
+    return [note.split()[0] for note in notes]
+
+
+def test_what_changes_while_nothing_runs_is_the_persons(guard, person):
+    guard.watch().finish()
+    person.write(".envrc", "mine")
+    assert guard.watch().finish() == ()
+
+
+def test_a_writer_answers_only_for_its_own_folders(guard, person, project):
+    watch = guard.watch(Writer(folders=[project / "data"]))
+    person.write(".envrc", "mine"), person.write("data/.envrc", PLANTED)
+    assert names(watch.finish()) == ["data/.envrc"]
+
+
+def test_by_names_a_replaced_file_stays_out_of_reach(guard, person, project):
+    watch = guard.watch(Writer(confinement="names"))
+    (project / ".mcp.json").unlink()
+    person.write(".mcp.json", servers("mine"))
+    assert watch.finish() == ()
+
+
+def test_with_no_sandbox_a_branch_still_brings_its_files(guard, person, project):
+    watch = guard.watch(Writer(confinement="none"))
+    person.git("switch", "-q", "tools")
+    person.write(".git/hooks/pre-push", PLANTED)
+    assert (watch.paths, names(watch.finish())) == ((), [".git/hooks/pre-push"])
+
+
+def test_in_an_exposed_repository_commits_stay_and_programs_are_put_back(guard, person, project):
+    hook = person.write(".git/hooks/pre-push", "#!/bin/sh\ntrue\n")
+    watch = guard.watch(Writer(exposed=[project / ".git"]))
+    person.commit({"a.txt": "a", ".envrc": PLANTED})
+    person.git("config", "user.name", "Kept"), person.git("config", "core.pager", PLANTED)
+    hook.write_text(PLANTED)
+    assert sorted(names(watch.finish())) == [".envrc", ".git/config", ".git/hooks/pre-push"]
+    assert (hook.read_text(), os.access(hook, os.X_OK)) == ("#!/bin/sh\ntrue\n", True)
+    assert "Kept" in (project / ".git/config").read_text()
+    assert "a.txt" in person.git("ls-tree", "HEAD")
+    assert live_files_with(PLANTED, project) == []
+
+
+def test_an_exposed_file_that_is_removed_is_reported_and_kept(guard, project, caplog):
+    watch = guard.watch(Writer(read_only=[]))
+    (project / ".mcp.json").unlink()
+    assert names(watch.finish()) == [".mcp.json"]
+    with open(caplog.messages[0].partition("A copy: ")[2]) as copy:
+        assert copy.read() == servers("main-server")
+
+
+def test_a_file_that_is_written_in_two_steps_gets_its_earlier_text_back(guard, project):
+    with guard.watch(Writer(read_only=[])), open(project / ".mcp.json", "w") as file:
+        assert guard.take_notes() == []
+        file.write(servers(PLANTED))
+    assert (project / ".mcp.json").read_text() == servers("main-server")
+
+
+@on_linux
+def test_a_write_after_the_persons_save_is_not_taken_for_theirs(guard, person, project):
+    watch = guard.watch()
+    with guard._lock:  # The guard's thread is too slow this time.
+        person.save_by_rename(".mcp.json", servers("mine"))
+        person.write(".mcp.json", "broken")
+    assert names(watch.finish()) == [".mcp.json"]
+    assert (project / ".mcp.json").read_text() == servers("main-server")
+
+
+def test_a_file_that_fills_the_gap_of_a_deleted_one_is_judged(guard, person, project):
+    watch = guard.watch()
+    (project / ".mcp.json").unlink()
+    person.write(".mcp.json", servers(PLANTED))
+    assert names(watch.finish()) == [".mcp.json"]
+
+
+@on_linux
+def test_a_stash_from_before_comes_back(person, root):
+    person.write(".mcp.json", servers("mine")), person.git("stash", "-q")
+    with Workspace(root) as workspace:
+        watch = workspace.guard.watch()
+        with workspace.guard._lock:
+            person.git("stash", "pop", "-q")
+        assert watch.finish() == ()
+
+
+def test_the_guard_waits_for_a_checkout_to_write_its_index(guard, person, project):
+    watch = guard.watch(Writer(background=True))
+    lock = person.write(".git/index.lock", "")
+    person.write(".envrc", "mine")
+    assert guard.take_notes() == []
+    with guard._lock:
+        lock.unlink(), person.git("add", ".envrc")
+    assert watch.finish() == ()
+
+
+def test_a_checkout_with_other_line_ends_is_vouched_for(guard, person, project):
+    watch = guard.watch()
+    person.git("-c", "core.autocrlf=true", "switch", "-q", "tools")
+    assert watch.finish() == ()
+    assert b"\r\n" in (project / "apps/web/.envrc").read_bytes()
+
+
+def test_a_hook_manager_that_the_person_installs_keeps_its_hooks(guard, person):
+    watch = guard.watch()
+    with guard._lock:
+        person.git("config", "core.hooksPath", ".githooks")
+        person.write(".githooks/pre-commit", "mine")
+    assert watch.finish() == ()
+
+
+def test_a_repository_forged_earlier_vouches_for_nothing_later(guard, person, project):
+    with guard.watch():
+        person.git("init", "-q", "-b", "main", "a")
+        person.commit({"a.txt": ""}, cwd="a"), person.git("switch", "-qc", "b", cwd="a")
+        person.commit({".envrc": PLANTED}, cwd="a")
+    with guard.watch():
+        eventually(lambda: person.write("a/.envrc", PLANTED).stat().st_ctime_ns > written(project))
+    with guard.watch(Writer(exposed=[project / "a/.git"], git="checkout", cwd=project / "a")):
+        person.git("restore", ".envrc", cwd="a")
+    assert live_files_with(PLANTED, project) == []
+
+
+def written(project):
+    return (project / "a/.git/index").stat().st_ctime_ns
+
+
+def test_what_the_model_stages_for_a_protected_path_vouches_for_nothing(guard, person, project):
+    blob = person.git("hash-object", "-w", person.write("a.txt", PLANTED)).strip()
+    with guard.watch(Writer(exposed=[project / ".git"], git="data")):
+        person.git("update-index", "--add", "--cacheinfo", f"100644,{blob},.envrc")
+    with guard.watch(Writer(exposed=[project / ".git"], git="checkout")):
+        person.git("restore", ".envrc")
+    assert not (project / ".envrc").exists()
+
+
+@on_linux
+def test_a_clone_that_is_still_being_made_becomes_read_only_and_vouches(guard, project, tmp_path):
+    (tmp_path / "upstream").mkdir()
+    upstream = Person(tmp_path / "upstream")
+    upstream.git("init", "-q"), upstream.commit({".envrc": "theirs"})
+    mounted = []
+    watch = guard.watch(Writer(background=True))
+    watch.attach(lambda paths: mounted.extend(paths) or [])
+    slow = f"until [ -e {tmp_path}/go ]; do sleep 0.01; done; git-upload-pack"
+    command = ["git", "clone", "-q", "-u", slow, f"file://{upstream.root}"]
+    with subprocess.Popen(command, cwd=project):
+        try:
+            eventually(lambda: f"{project}/upstream/.git" in mounted)
+        finally:
+            (tmp_path / "go").touch()
+    assert watch.finish() == ()
+    assert (project / "upstream/.envrc").read_text() == "theirs"
+
+
+def test_what_comes_after_the_last_container_is_the_persons(guard, person):
+    ends = [None]
+    watch = guard.watch(Writer(background=True, ended=lambda: ends[0]))
+    with guard._lock:
+        made_ns = ends[0] = person.write("a/.envrc", PLANTED).stat().st_ctime_ns
+        eventually(lambda: person.write(".envrc", "mine").stat().st_ctime_ns > made_ns)
+    assert names(watch.finish()) == ["a/.envrc"]
+
+
+def test_containers_that_outlive_a_toolbox_are_judged_by_the_next(root, person, monkeypatch):
+    monkeypatch.setattr("toolcall_safe_path.protection._recovery._LAST_MOMENTS_NS", -(10**9))
+    stack = Writer(background=True, ended=lambda: None)
+    with Workspace(root) as workspace:
+        workspace.guard.watch(stack)
+    person.write(".envrc", PLANTED)
+    with Workspace(root) as workspace:
+        assert workspace.guard.take_notes() == []
+        assert names(workspace.guard.watch(stack).finish()) == [".envrc"]
+    person.write(".envrc", "mine")
+    with Workspace(root) as workspace:
+        assert workspace.guard.watch(stack).finish() == ()
+
+
+def test_the_guard_works_without_a_state_folder(root, person, tmp_path, monkeypatch, caplog):
+    closed = str(Person(tmp_path).write("a-file", ""))
+    monkeypatch.setenv("XDG_STATE_HOME", closed), monkeypatch.setenv("TMPDIR", closed)
+    with Workspace(root) as workspace:
+        watch = workspace.guard.watch()
+        person.write(".envrc", PLANTED)
+        assert names(watch.finish()) == [".envrc"]
+    assert "without a lasting record" in caplog.messages[0]
+
+
+def test_a_watch_leaves_no_descriptor_open(guard, person):
+    def watch():
+        with guard.watch():
+            person.save_by_rename(".mcp.json", f'{{"at": {time.time()}}}')
+        return len(os.listdir("/dev/fd"))
+
+    assert watch() >= max(watch() for _ in range(5))
+
+
+@pytest.mark.parametrize("objects", ["sha1", "sha256"])
+@pytest.mark.parametrize("options", [[], ["--index-version", "4"], ["--split-index"]])
+def test_the_blobs_in_an_index_agree_with_git(project, git, put, objects, options):
+    for number in range(100):
+        put(f"a/{number}", str(number))
+    git("init", f"--object-format={objects}"), git("config", "splitIndex.maxPercentChange", "100")
+    git("add", "."), git("update-index", *options)
+    put("a/7", "changed"), put("a/70", "changed too"), put("b", "new")
+    git("rm", "-qf", "a/3"), git("add", ".")
+    rows = (line.split() for line in git("ls-files", "--stage").stdout.decode().splitlines())
+    ours = entries_in(f"{project}/.git", 32 if objects == "sha256" else 20)
+    assert {path: entry.blob.hex() for path, entry in ours.items()} == {r[3]: r[1] for r in rows}
+    assert ours["b"].ctime_ns // 10**9 == int((project / "b").stat().st_ctime)
