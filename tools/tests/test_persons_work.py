@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from testing.composer import Shop, offline
+from testing.composer import Shop
 from testing.person import (
     PLANTED,
     Person,
@@ -179,7 +179,7 @@ def test_the_projects_own_folder_called_vendor_is_guarded(person, box):
 
 
 @pytest.mark.needs("composer")
-def test_a_git_clone_in_composers_vendor_dir_can_be_updated(tmp_path, monkeypatch):
+def test_a_git_clone_in_composers_vendor_dir_can_be_updated(tmp_path):
     shop = Shop(tmp_path / "shop")
     library = Person(shop.path / "repo/library")
     library.root.mkdir()
@@ -192,13 +192,11 @@ def test_a_git_clone_in_composers_vendor_dir_can_be_updated(tmp_path, monkeypatc
         require={"acme/library": "dev-main"},
         config={"vendor-dir": "libs"},
     )
-    composer, project = offline(monkeypatch)
-    settings = {"project": project, "composer": composer}
-    with Toolbox.for_project(shop.path, settings, only=["composer"]) as box:
+    with Toolbox.for_project(shop.path, only=["composer"]) as box:
         for operation, text in (("install", "first"), ("update", "second")):
             library.commit({"a.txt": text})
             result = box.call("composer", {"operation": operation})
-            assert result["success"], result
+            assert result["status"] == "SUCCESS", str(result)
             assert "blocked" not in json.dumps(result)
             assert (shop.path / "libs/acme/library/a.txt").read_text() == text
     assert Person(shop.path / "libs/acme/library").git("status", "--short") == ""

@@ -108,7 +108,7 @@ class Reviewer:
             self.accepted.links, self.accepted.is_saved = links, False
 
     def _mount_set_aside(self, jobs: Sequence[Reach]) -> None:
-        """Keep jobs from what any guard has set aside, so that only the person can rename it back."""
+        """Keep jobs from what any guard set aside, so that only the person can rename it back."""
         if jobs and self._paths.set_aside.version != self._set_aside_version:
             self._set_aside_version = self._paths.set_aside.version
             for path, reach in itertools.product(self._paths.set_aside.paths(), jobs):
