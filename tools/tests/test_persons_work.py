@@ -163,7 +163,7 @@ def test_the_file_tools_write_instructions_but_no_hook_in_them(person, box):
             write(box, path, "---\nname: a\n---\nMind the hooks: they run.")
         )
         assert (person.root / path).exists()
-    written = write(box, ".claude/agents/b.md", f"---\nhooks: {PLANTED}\n---\n")
+    written = write(box, "apps/.claude/agents/b.md", f"---\nhooks: {PLANTED}\n---\n")
     assert "b.md.blocked-" in written["files"][0]["message"]
     assert live_files_with(PLANTED, person.root) == []
 

@@ -172,6 +172,19 @@ def test_a_job_that_goes_on_writing_leaves_one_file_aside_and_none_that_runs(con
     assert len(list(project.glob(".envrc.blocked-*"))) == 1
 
 
+def test_a_file_that_never_holds_still_is_set_aside_all_the_same(confined, project):
+    restless = "while :; do chmod 644 .envrc; chmod 600 .envrc; done 2>/dev/null"
+    script = f"{put('.envrc', PLANTED)}; {restless} & {restless}"
+    with confined.start(Command(["sh", "-c", script], background=True)):
+        eventually(lambda: any(project.glob(".envrc.blocked-*")))
+
+
+def test_a_script_cannot_freeze_a_repository_by_making_its_root_a_bare_one(plain, person):
+    person.write(".git/HEAD", "")
+    run(plain, BARE.format("."))
+    assert not plain.root.is_protected("src/app.js")
+
+
 def test_a_running_program_is_judged_without_a_call_and_not_afterwards(executor, project):
     script = f"{put('.envrc', PLANTED)}; echo ready; sleep 300"
     with executor.start(Command(["sh", "-c", script])) as process:

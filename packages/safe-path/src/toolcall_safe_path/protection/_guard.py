@@ -133,7 +133,7 @@ class ProjectGuard:
             yield
         finally:
             with self._lock:
-                self._end(tools, "call", quick=True)
+                self._end(tools, "call" if self._programs() else "final", quick=True)
                 report.notes += self._taken_notes()
 
     def take_notes(self) -> list[str]:
@@ -154,7 +154,10 @@ class ProjectGuard:
         with self._lock:
             if self._writers:
                 self._review_safely("final", recheck=True)
-            self._writers = [reach for reach in self._writers if reach.writer.ended]
+            # A program that the caller has not stopped stays watched until it ends.
+            if any(reach.writer.ended is None for reach in self._programs()):
+                return
+            self._writers = self._programs()
             if self._writers:
                 self._describe()
             self._ledger.close(keep_run=bool(self._writers))
@@ -222,16 +225,19 @@ class ProjectGuard:
             return
         try:
             self._review(urgency, **options)
-            # A program may close a folder behind it, to hide what it has left there.
-            while urgency == "final" and (
-                closed := {*self._paths.index.unlisted()} - self._unlisted
-            ):
-                self._unlisted |= closed
-                for folder in closed:
-                    Mover(self._root).reopen(folder)
-                self._review(urgency, **options)
+            if urgency == "final" and self._programs():
+                while self._reopen_folders():
+                    self._review(urgency, **options)
         except OSError as error:
             self._tell(f"Protected paths could not be checked: {error.strerror or error}.")
+
+    def _reopen_folders(self) -> bool:
+        """Open the folders that were closed while programs ran, which could hide what they left."""
+        closed = {*self._paths.index.unlisted()} - self._unlisted
+        self._unlisted |= closed
+        for folder in closed:
+            Mover(self._root).reopen(folder)
+        return bool(closed)
 
     def _review(self, urgency: Urgency, **options: bool) -> None:
         self._reviewer.review(self._writers, urgency, **options)

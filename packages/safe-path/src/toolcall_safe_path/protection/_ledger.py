@@ -55,6 +55,7 @@ class Ledger:
         self._key = key_of(root)
         self._run: tuple[Path, int, int] | None = None  # The lock's path, descriptor and process.
         self._has_warned = False
+        self._judged: set[Path] = set()  # The records that now only wait for their containers.
 
     @contextlib.contextmanager
     def turn(self) -> Iterator[None]:
@@ -127,7 +128,9 @@ class Ledger:
         A record with containers stays until it has been taken `with_containers`.
         """
         for folder in self._existing("runs"):
-            for lock in sorted(folder.glob("*.lock")):
+            for lock in sorted(
+                {*folder.glob("*.lock")} - (set() if with_containers else self._judged)
+            ):
                 with contextlib.ExitStack() as stack:
                     try:
                         file = stack.enter_context(open(lock, "rb"))
@@ -145,6 +148,8 @@ class Ledger:
                     lasts = record and any(writer["lasts"] for writer in record.writers)
                     if with_containers or not lasts or _is_old(lock, _KEPT_SECONDS):
                         _delete_run(lock)
+                    else:
+                        self._judged.add(lock)
 
     def prune(self) -> None:
         """Delete the copies and decisions that are older than 30 days."""

@@ -29,6 +29,7 @@ Urgency = Literal["idle", "call", "final"]
 _SETTLE_SECONDS = 0.1
 _WRITING_SECONDS = 2.0
 _GIT_SECONDS = 5.0
+_COMPOSER_SECONDS = 300.0
 _COARSEST_TICK_NS = 2_000_000_000
 # A job that goes on writing could keep a review going for ever. The next review takes the rest.
 _MAX_ROUNDS = 8
@@ -224,15 +225,19 @@ class Reviewer:
         is_done = True
         is_unsettled = False  # Some setting of git's was not accepted.
         for change in changes:
-            if is_unsettled and not _is_gits_order(change.source) and not is_last:
-                break
+            is_young = self._waited(change) < _WRITING_SECONDS
+            if is_unsettled and is_young and not (is_last or _is_gits_order(change.source)):
+                continue
             verdict = self._weigh(change, evidence, urgency)
             if verdict is Verdict.SET_ASIDE and not is_last and any(r.replaced() for r in writers):
                 return False  # This may be a save of the person's that came during the review.
             if verdict is Verdict.SET_ASIDE:
                 is_done = False
                 with self._ledger.turn():
-                    self._set_aside(change, evidence, writers)
+                    # Another guard may have been quicker, or git may have gone on to the next
+                    # commit. But a file that never holds still must not stay for that reason.
+                    if is_last or self._reader.stamp(change.now.real) == change.now.stamp:
+                        self._set_aside(change, evidence, writers)
             elif verdict is not Verdict.WAIT:
                 if verdict is Verdict.PERSONS:
                     self._keep_read_only(change.now.real, writers)
@@ -244,16 +249,13 @@ class Reviewer:
         return is_done
 
     def _weigh(self, change: Change, evidence: Evidence, urgency: Urgency) -> Verdict:
-        since = self._doubts[change.key].since
         verdict = evidence.weigh(change)
         while (
-            verdict is Verdict.WAIT
-            and urgency == "final"
-            and time.monotonic() < since + _GIT_SECONDS
+            verdict is Verdict.WAIT and urgency == "final" and self._waited(change) < _GIT_SECONDS
         ):
             time.sleep(0.02)
             verdict = evidence.weigh(change)
-        waited = time.monotonic() - since
+        waited = self._waited(change)
         if verdict is Verdict.WAIT and waited >= _GIT_SECONDS:
             verdict = evidence.weigh(change, waits=False)
         # A file that is being written in place must not take the place of its accepted version.
@@ -271,6 +273,9 @@ class Reviewer:
         is_later = all(end is not None and end < change.made_ns for end in ends)
         return Verdict.PERSONS if is_later else verdict
 
+    def _waited(self, change: Change) -> float:
+        return time.monotonic() - self._doubts[change.key].since
+
     def _is_unfinished(self, change: Change) -> bool:
         """Tell whether a file may belong to work that is going on, and that nothing else reads."""
         home = change.source.home
@@ -281,7 +286,7 @@ class Reviewer:
             return True
         # Composer unpacks the packages first, and then writes the record that marks them as such.
         root = self._paths.root
-        return any(
+        return self._waited(change) < _COMPOSER_SECONDS and any(
             os.path.isdir(f"{root}/{folder}/composer")
             and os.path.isfile(f"{root}/{split(folder)[0]}/composer.json")
             for folder in upwards(split(home)[0])
@@ -289,9 +294,6 @@ class Reviewer:
         )
 
     def _set_aside(self, change: Change, evidence: Evidence, writers: Sequence[Reach]) -> None:
-        # Another guard may have been quicker, or git may have gone on to the next commit.
-        if self._reader.stamp(change.now.real) != change.now.stamp:
-            return
         tree = evidence.trusted_tree(change.key)
         left = self._remedy.set_aside(change, tree, self.accepted.links, writers)
         self._accept(change.key, left)

@@ -24,7 +24,7 @@ Link = tuple[str, str]  # A link's path from the root, and its target.
 # Deeper than this, a folder of an agent host is protected whole.
 _MAX_AGENT_DEPTH = 4
 # The files that are never run, among those that a pattern such as `hooks/*` names.
-_NEVER_RUN = "*.blocked-???????? *.md *.sample *~ .gitignore .gitkeep .ds_store"
+_NEVER_RUN = "*.blocked-???????? *.{md,sample,log,jsonl,txt,lock} *~ .git{ignore,keep} .ds_store"
 
 
 class Source(NamedTuple):
@@ -177,7 +177,8 @@ class Site:
         real, links = self._follow(path)
         self.protected.update((link, "link") for link, _ in links)
         # A hooks folder that is the root itself must not freeze the project.
-        if not os.path.isabs(real) and (real != "." or is_git_folder(self._root)):
+        is_bare = real == "." and is_git_folder(self._root) and not self._mode(".git")
+        if not os.path.isabs(real) and (real != "." or is_bare):
             self.protected[real] = "existing" if self._mode(real) else "absent"
 
     def _protect_with_links_inside(self, path: str) -> None:

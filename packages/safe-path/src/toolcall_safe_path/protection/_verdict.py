@@ -159,7 +159,7 @@ class Evidence:
             # A git folder in the root is judged itself. One that is not there could be anywhere,
             # since a path such as /proc/self/cwd leads each process to another place.
             target = source.target or "."
-            is_safe = os.path.isdir(target) and all(s.cannot_change(target) for s in self._writers)
+            is_safe = os.path.isdir(target) and not any(s.can_forge(target) for s in self._writers)
             return os.path.isabs(target) and not is_safe
         if change.was_read_only and _is_newly_broken(source.judge, change):
             return True
