@@ -51,7 +51,6 @@ class Process:
         sandbox: str | None,
         redactor: Callable[[], Redactor],
         guard: Guard | None = None,
-        finish: object = None,
         surroundings: Surroundings | None = None,
     ) -> None:
         self._command = command

@@ -144,7 +144,9 @@ class Evidence:
         tree = WorkTree.around(self._paths.root, split(path)[0])
         if tree is None or self._paths.index.role(path) == "git":
             return None
-        # A program with no sandbox has no need to forge anything.
+        # A program that may write hooks, or has no sandbox, has no need to forge anything.
+        if self._paths.is_lifted(f"{tree.git_dir}/hooks/pre-commit"):
+            return tree
         trusted = all(
             reach.writer.confinement == "none"
             or (reach.writer.git == "checkout" and not self._ledger.was_open(tree.git_dir))
