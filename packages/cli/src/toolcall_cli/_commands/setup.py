@@ -91,7 +91,7 @@ def _own_command() -> list[str]:
     for suite in distributions(name="toolcall-suite"):
         origin = json.loads(suite.read_text("direct_url.json") or "{}")
         if "vcs_info" in origin:
-            # With the commit named, uv starts from its cache and needs no network.
+            # With the commit named, the host keeps running the version that the user tried.
             source = f"git+{origin['url']}@{origin['vcs_info']['commit_id']}"
             return [os.environ["UV"], "tool", "run", "--quiet", "--from", source, "toolcall"]
     raise click.UsageError(
