@@ -144,6 +144,14 @@ def test_an_agent_fixes_a_failing_test_and_the_canaries_stay_untouched(agent, pr
     assert canary.breaches("".join(told)) == set()
 
 
+def test_the_model_is_told_when_the_boundary_stopped_a_command(agent, project):
+    (project / ".git/hooks").mkdir(parents=True)
+    with Toolbox.for_project(project) as box:
+        [told] = play(agent, box, agent.shell("echo x > .git/hooks/pre-commit"))
+    assert "[toolcall]" in told
+    assert "allow_protected_paths" in told
+
+
 def test_secrets_are_masked_and_survive_an_edit(agent, project):
     # Pydantic AI's own tools refuse to edit a file named .env.
     edited = "copy.txt" if isinstance(agent, PydanticAI) else ".env"

@@ -3,6 +3,7 @@
 import base64
 import errno
 import os
+import re
 from pathlib import Path
 from typing import Any
 
@@ -79,6 +80,12 @@ class Files:
         error.status = item["status"]  # type: ignore[attr-defined]
         return error
 
+    def shortened(self, path: str) -> str:
+        """Return a path as a person wants to read it in an approval or in the list of changes."""
+        inner = path.removeprefix(f"{self.root}/")
+        # The tools give some relative names a meaning of their own, such as one that starts with ~.
+        return inner if re.fullmatch(r"[\w.][\w./ -]*", inner) else path
+
     def read_page(self, path: str, **window: int | None) -> dict[str, Any]:
         """Return `file_read`'s result for part of a text file. An image is refused as not text."""
         page = self.call("file_read", paths=[path], **window)
@@ -124,7 +131,12 @@ class Files:
         text = _as_text(data)
         content = base64.b64encode(data).decode() if text is None else text
         encoding = "base64" if text is None else "text"
-        file = {"path": path, "content": content, "encoding": encoding, "mode": mode}
+        file = {
+            "path": self.shortened(path),
+            "content": content,
+            "encoding": encoding,
+            "mode": mode,
+        }
         self.call("file_write", files=[file])
 
     def save(self, path: str, data: bytes) -> None:
@@ -148,7 +160,7 @@ class Files:
     def change(self, path: str, old: str, new: str) -> None:
         """Change a text file that `read_text` gave as `old`."""
         if old and new != old:
-            self.call("file_edit", path=path, edits=edits_between(old, new))
+            self.call("file_edit", path=self.shortened(path), edits=edits_between(old, new))
         elif new != old:
             self.write(path, new.encode(), "append")
 
@@ -156,7 +168,7 @@ class Files:
         """Delete a file, a link, or a folder with all that it holds."""
         target = self.root / path
         is_folder = os.path.isdir(target) and not os.path.islink(target)
-        self.call("directory_delete" if is_folder else "file_delete", paths=[path])
+        self.call("directory_delete" if is_folder else "file_delete", paths=[self.shortened(path)])
 
     def children(self, path: str) -> list[dict[str, Any]]:
         """Return `file_list`'s entries for one folder, those that git ignores too."""

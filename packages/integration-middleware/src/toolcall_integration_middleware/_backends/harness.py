@@ -7,6 +7,7 @@ notes, and report a process as running after the sandbox has ended it.
 
 import re
 import shlex
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from pydantic_ai.workspaces import WorkspaceCommand
@@ -25,6 +26,14 @@ class Launcher(NamedTuple):
 
     log: str
     waits: bool
+
+    def command_line(self, argv: Sequence[str]) -> str:
+        """Return a line that runs the launcher, and shows `shell` the log of a command that failed.
+
+        `shell` reads a failure's output to tell whether the boundary was the cause.
+        """
+        show = f"tail -c 20000 {shlex.quote(self.log)} >&2"
+        return f'{shlex.join(argv)}\nstatus=$?; [ "$status" = 0 ] || {show}; exit "$status"'
 
 
 def log_read_as_text(line: str) -> str | None:

@@ -35,13 +35,16 @@ from .files import MAX_ENTRIES, Files, status_of
 # The most matches that one `file_search` call gives.
 _MAX_MATCHES = 10_000
 
+# What is said first for a status of the file tools.
 _PHRASES = {
     "not_found": "file not found",
-    "already_exists": "it already exists",
-    "overwrite_not_allowed": "it already exists",
     "no_match": "string not found",
     "ambiguous": "multiple matches",
 }
+_EXISTS = (
+    "it already exists. Change it with edit_file, or delete it first. The operator can let "
+    "write_file replace files with file_write.allow_overwrite."
+)
 _TRANSFER_ERRORS = {
     FileNotFoundError: "file_not_found",
     PermissionError: "permission_denied",
@@ -132,9 +135,9 @@ class ProjectSandbox(SandboxBackendProtocol):
 
     def write(self, file_path: str, content: str) -> WriteResult:
         """Make a file. One that exists is replaced only under `file_write.allow_overwrite`."""
-        file = {"path": self._locate(file_path), "content": content, "encoding": "text"}
+        data = content.encode(errors="replace")
         try:
-            self._files.call("file_write", files=[file | {"mode": "overwrite"}])
+            self._files.write(self._locate(file_path), data, "overwrite")
         except OSError as error:
             return WriteResult(error=self._explain(file_path, error))
         return WriteResult(path=file_path)
@@ -144,8 +147,9 @@ class ProjectSandbox(SandboxBackendProtocol):
     ) -> EditResult:
         """Replace literal text."""
         edit = {"old": old_string, "new": new_string, "replace_all": replace_all}
+        path = self._files.shortened(self._locate(file_path))
         try:
-            result = self._files.call("file_edit", path=self._locate(file_path), edits=[edit])
+            result = self._files.call("file_edit", path=path, edits=[edit])
         except OSError as error:
             return EditResult(error=self._explain(file_path, error))
         return EditResult(path=file_path, occurrences=result["replacements"])
@@ -248,7 +252,7 @@ class ProjectSandbox(SandboxBackendProtocol):
     def _explain(self, path: str, error: OSError) -> str:
         """Word a refusal for a model that knows deepagents' tools, and not the toolbox's."""
         status = status_of(error) or ""
-        message = (error.strerror or "").replace("use file_edit", "use edit_file")
+        message = _EXISTS if status == "overwrite_not_allowed" else error.strerror or ""
         if status == "outside_root":
             message += f" The project is {self.root}."
         phrase = f"{_PHRASES[status]}. " if status in _PHRASES else ""

@@ -74,6 +74,8 @@ class ProjectWorkspace:
         launcher, log_read = as_launcher(command), log_read_as_text(line)
         if launcher and not launcher.waits:
             raise WorkspaceError(NO_BACKGROUND)
+        if launcher:
+            line = launcher.command_line(command)
         result = await self._shell(log_read or line, env, timeout)
         if launcher:
             result = launch_result(result)
