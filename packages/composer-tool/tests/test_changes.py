@@ -61,6 +61,15 @@ def test_a_failure_before_vendor_changed_is_rolled_back(stocked, backup):
     assert (locked(stocked) == stocked.installed()) == backup
 
 
+def test_a_vendor_folder_outside_the_project_stays_consistent_too(shop, tmp_path):
+    (outside := tmp_path / "outside").mkdir()
+    shop.edit(config={"vendor-dir": "../outside"}, scripts={"post-update-cmd": "exit 1"})
+    stderr = shop.fails("require", project={"write_paths": [outside]}, package_constraints=LOG)
+    assert "keep the change" in stderr
+    assert (outside / "acme/log").exists()
+    assert locked(shop) == LOG
+
+
 def test_a_file_that_a_late_script_broke_is_put_back(stocked):
     stocked.edit(scripts={"post-update-cmd": ": > composer.lock; exit 1"})
     before = both(stocked)

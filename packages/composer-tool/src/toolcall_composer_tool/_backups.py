@@ -51,13 +51,18 @@ class Backup:
         """End the backup of a change that worked."""
         self._snapshot.discard()
 
-    def settle(self) -> str:
+    def settle(self, *, reported_packages: bool) -> str:
         """End the backup of a change that failed, and return what became of the files.
 
         They go back unless vendor/ has already followed them. Old files beside a new vendor/
         would be worse than what Composer itself leaves.
+
+        Args:
+            reported_packages: Composer said that it installed or removed some. This counts where
+                its record cannot be read, as when `vendor-dir` lies outside the project.
         """
-        vendor_changed = (self._folder.installed() or set()) != self._installed
+        installed = self._folder.installed()
+        vendor_changed = reported_packages if installed is None else installed != self._installed
         changed = [path for path in self._paths if self._read(path) != self._contents[path]]
         if not changed or (vendor_changed and self._are_sound()):
             self.discard()

@@ -160,7 +160,8 @@ class _Work:
             if backup and ok:
                 backup.discard()
             elif backup:
-                self._notes.append(backup.settle())
+                reported = _output.reports_packages(self._stderr)
+                self._notes.append(backup.settle(reported_packages=reported))
         if not ok:
             self._notes += _output.unfinished_install(self._stderr)
         return ok

@@ -136,6 +136,11 @@ def hooks(output: str, *, failed: bool) -> Iterator[str]:
         yield left
 
 
+def reports_packages(stderr: str) -> bool:
+    """Tell whether Composer says that it installed, updated or removed a package in vendor/."""
+    return _STEP.search(stderr.partition("Package operations:")[2]) is not None
+
+
 def unfinished_install(stderr: str) -> Iterator[str]:
     """Say how far a change that failed had come with vendor/."""
     script = _FAILED_SCRIPT.search(stderr)
