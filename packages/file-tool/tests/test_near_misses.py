@@ -7,6 +7,8 @@ import pytest
 
 from toolcall_spi import InvalidToolCallError, Toolbox
 
+TOOLS = ["file_read", "file_write", "file_edit", "file_delete", "directory_delete"]
+
 
 def test_values_that_say_nothing_are_left_out(shop):
     shop.put("a", "one\n")
@@ -157,6 +159,8 @@ def test_a_write_keeps_the_mark_and_the_encoding_that_a_read_hides(shop, codec):
         (b"a\n", "b", "overwrite", "ended with a line end", b"b"),
         (b"caf\xe9\n", "é\n", "overwrite", "was not UTF-8", b"\xc3\xa9\n"),
         (b"caf\xe9\n", "é\n", "append", "mix two encodings", b"caf\xe9\n"),
+        (b"a\rb\r", "c\n", "append", "end in CR", b"a\rb\rc\r"),
+        (b"a\r", "\nb", "append", "", b"a\r\nb"),
         (b"a\nb", "c\n", "append", "continues that line", b"a\nbc\n"),
         (b"caf\xe9\n", "b\n", "append", "", b"caf\xe9\nb\n"),
         (b"a\n", "b\n", "overwrite", "", b"b\n"),
@@ -197,9 +201,6 @@ def test_a_schema_does_not_offer_what_is_turned_off(shop):
     off = {"allow_binary": False}
     strict = offered({"file_write": off, "file_read": off, "project": {"undo": False}})
     assert not any(word in strict for word in words)
-
-
-TOOLS = ["file_read", "file_write", "file_edit", "file_delete", "directory_delete"]
 
 
 @pytest.mark.parametrize(

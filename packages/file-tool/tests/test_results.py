@@ -63,6 +63,12 @@ def test_context_is_shown_once_as_grep_shows_it(shop):
     ]
 
 
+def test_matches_that_share_their_context_still_fill_the_budget(shop):
+    shop.put("a", "a line that matches\n" * 5000)
+    seen = shown(shop, "file_search", pattern="matches", context=10, limit=5000)
+    assert 40_000 < len(seen) <= shop.box.budget
+
+
 def test_thirty_files_are_cut_for_a_model_and_whole_for_a_program(shop):
     text = "".join(f"line {n}\n" for n in range(1, 6000))
     paths = [shop.put(f"{n}.txt", text).name for n in range(30)]

@@ -69,9 +69,12 @@ def appending(old: bytes, content: str) -> Fitted:
             "The file is not UTF-8, so this content would mix two encodings in it. Add it with "
             'file_edit, and name the encoding as charset, such as "windows-1252".',
         )
-    if _only_line_end(form.text) == "\r\n" and _only_line_end(content) == "\n":
-        content = content.replace("\n", "\r\n")
-        notes.append("Its lines end in CRLF, so the new ones do too.")
+    end = _only_line_end(form.text)
+    # Content that is written in parts may be split in the middle of a CRLF.
+    completes_crlf = form.text.endswith("\r") and content.startswith("\n")
+    if end and end != "\n" and _only_line_end(content) == "\n" and not completes_crlf:
+        content = content.replace("\n", end)
+        notes.append(f"Its lines end in {_END_NAMES[end]}, so the new ones do too.")
     return Fitted(content.encode(form.codec), notes)
 
 

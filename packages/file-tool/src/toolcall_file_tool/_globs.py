@@ -1,6 +1,7 @@
 """Globs as models write them: one, several, or with "!" for those to leave out."""
 
 import re
+from collections.abc import Callable
 
 from toolcall_safe_path.tree import Glob
 from toolcall_spi import InvalidToolCallError
@@ -28,12 +29,12 @@ class Globs:
             raise InvalidToolCallError(f"Give at most {_MAX_GLOBS} globs.")
         self._wanted = [_compile(p, any_depth) for p in patterns if not p.startswith("!")]
         self._unwanted = [_compile(p[1:], True) for p in patterns if p.startswith("!")]
-        if len(self._wanted) == 1 and not self._unwanted:
-            # The usual case, which a listing asks about for every file.
-            self.match = self._wanted[0].match  # type: ignore[method-assign, assignment]
+        # One glob is the usual case, and asking it directly makes a long listing much faster.
+        is_single = len(self._wanted) == 1 and not self._unwanted
+        self.match: Callable[[str], object] = self._wanted[0].match if is_single else self._match
+        """Tells whether a file or folder is chosen."""
 
-    def match(self, path: str) -> bool:
-        """Tell whether a file or folder is chosen."""
+    def _match(self, path: str) -> bool:
         wanted = not self._wanted or any(glob.match(path) for glob in self._wanted)
         return wanted and not any(glob.match(path) for glob in self._unwanted)
 

@@ -67,15 +67,24 @@ def existing(scope: Scope, path: str) -> str:
     return resolved
 
 
-def lookalike_note(scope: Scope, path: str) -> str:
-    """Warn if a new path differs from one that exists only in what is hard to see."""
-    start = _existing_part(scope, path)
-    name = path[len(start) :].partition("/")[0]
-    for other in _names_in(scope, start):
-        if other != name and outline(other) == outline(name):
-            difference = first_difference(name, other, "that name")
-            return f"This is new, and not the {start + other!r} that exists. {difference}"
-    return ""
+class Lookalikes:
+    """Warns of new paths that look like existing ones. It lists each folder once, for one call."""
+
+    def __init__(self, scope: Scope) -> None:
+        self._scope = scope
+        self._folders: dict[str, dict[str, str]] = {}
+
+    def note(self, path: str) -> str:
+        """Return the warning for a resolved path that does not exist yet, or nothing."""
+        folder = _existing_part(self._scope, path)
+        if folder not in self._folders:
+            self._folders[folder] = {outline(n): n for n in _names_in(self._scope, folder)}
+        name = path[len(folder) :].partition("/")[0]
+        other = self._folders[folder].get(outline(name), name)
+        if other == name:
+            return ""
+        difference = first_difference(name, other, "that name")
+        return f"This is new, and not the {folder + other!r} that exists. {difference}"
 
 
 def _suggestion(scope: Scope, path: str) -> str:

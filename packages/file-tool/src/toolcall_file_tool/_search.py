@@ -168,7 +168,7 @@ class _Search:
         text = self._decode(path, data)
         if has_secret_name:
             self._add_matches(path, self._secrets.mask(path, text))
-        elif self._matcher.in_text(text):
+        elif any(self._matching_lines(text)):
             masked = self._secrets.mask(path, text)
             self._add_matches(path, masked, beside_masks=masked != text)
 

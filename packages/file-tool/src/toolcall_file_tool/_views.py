@@ -114,8 +114,14 @@ class RowsView:
 
     def shorten(self, data: Data, arguments: Data, room: int) -> Data:
         rows, count = data[self.key], 0
+
+        def size(some: Sequence[Data]) -> int:
+            return sum(len(line) + 1 for line in self.lines(some, arguments))
+
         for row in rows:
-            room -= sum(len(line) + 1 for line in self.lines([row], arguments))
+            # A row may share lines of context with the one before it.
+            before = rows[max(0, count - 1) : count]
+            room -= size([*before, row]) - size(before)
             if room < 0:
                 break
             count += 1

@@ -13,7 +13,7 @@ from toolcall_spi import Context, Outputs, Parameters, Project, Tool, tool
 
 from . import _form
 from ._history import PERMANENT, Recorder, change, hidden_without_undo
-from ._paths import lookalike_note, understand
+from ._paths import Lookalikes, understand
 from ._results import RefusalError, Result
 from ._scope import Scope
 from ._settings import Encoding, FileSettings
@@ -74,10 +74,11 @@ class _Writer:
         self._secrets = self._scope.workspace.secrets
 
     def run(self, args: WriteArguments, context: Context) -> Result:
-        jobs = [(item.path, functools.partial(self._write, item)) for item in args.files]
+        write = functools.partial(self._write, Lookalikes(self._scope))
+        jobs = [(item.path, functools.partial(write, item)) for item in args.files]
         return {"files": change(self._scope, jobs, context, permanent=args.permanent)}
 
-    def _write(self, item: FileToWrite, recorder: Recorder) -> Result:
+    def _write(self, lookalikes: Lookalikes, item: FileToWrite, recorder: Recorder) -> Result:
         given = understand(self._scope, item.path)
         if given.endswith("/"):
             raise RefusalError("invalid_path", "The path of a file does not end in a slash.")
@@ -105,7 +106,7 @@ class _Writer:
             notes += _form.links_note(status.st_nlink)
         else:
             data, notes = self._secrets.checked_write(given, None, data, mode)
-            notes.append(lookalike_note(self._scope, path))
+            notes.append(lookalikes.note(path))
         made = self._scope.parents_for(path)
         with recorder.write(path, data, append=mode == "append", made=made) as fields:
             root.write(path, data, mode, parents=bool(made))
