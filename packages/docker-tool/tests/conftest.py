@@ -1,10 +1,13 @@
 import json
+import os
+import subprocess
 import textwrap
+import time
 import uuid
 
 import pytest
 
-from docker_engine import IMAGE
+from docker_engine import IMAGE, docker
 from testing.docker import engine, engine_host  # noqa: F401
 from toolcall_docker_tool import docker_tool
 from toolcall_spi import InvalidToolCallError, Toolbox
@@ -16,9 +19,13 @@ class Project:
     def __init__(self, root, outside):
         self.root, self.outside = root, outside
         root.mkdir(parents=True)
+        self.box = None
         self.configure()
 
     def configure(self, project=None, **settings):
+        """Close the toolbox, and open another with these settings."""
+        if self.box:
+            self.box.close()
         config = {"docker_tool": {"base_path": str(self.root), **settings}}
         self.box = Toolbox.from_config(config | {"project": project or {}}, factories=[docker_tool])
 
@@ -38,10 +45,44 @@ class Project:
         if not self.call("compose_config")["success"]:
             pytest.skip("this Compose has no pre_start")
 
-    def call(self, action, **args):
-        if action.startswith("compose_"):
-            args.setdefault("compose_file", "compose.yml")
-        return self.box.call("docker_tool", {"action": action, **args})
+    def by_hand(self, *args, **variables):
+        """Run the bare Compose as the user would, with more variables in their shell."""
+        env = os.environ | {"PWD": str(self.root)} | variables
+        done = subprocess.run(
+            ["docker", "compose", *args],
+            cwd=self.root,
+            env=env,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+        )
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    def containers(self):
+        """Return what `docker inspect` says of each service's first container."""
+        label = f"--filter=label=com.docker.compose.project.working_dir={self.root}"
+        ids = docker(os.environ["DOCKER_HOST"], "ps", "-qa", label).stdout.split()
+        found = json.loads(docker(os.environ["DOCKER_HOST"], "inspect", *ids).stdout) if ids else []
+        found.sort(key=lambda detail: detail["Name"], reverse=True)
+        return {d["Config"]["Labels"]["com.docker.compose.service"]: d for d in found}
+
+    def ids(self):
+        return {service: detail["Id"] for service, detail in self.containers().items()}
+
+    @staticmethod
+    def until(condition):
+        """Wait for what a container or another thread does."""
+        deadline = time.monotonic() + 60
+        while not condition():
+            assert time.monotonic() < deadline, "it did not happen"
+            time.sleep(0.05)
+
+    def call(self, action, context=None, **args):
+        return self.box.call("docker_tool", {"action": action, **args}, context=context)
+
+    def notes(self, action, **args):
+        return "\n".join(self.ok(action, **args).get("notes", ()))
 
     def ok(self, action, **args):
         result = self.call(action, **args)
@@ -74,7 +115,9 @@ def outside(tmp_path):
 @pytest.fixture
 def offline(tmp_path, outside):
     """A project that has no engine."""
-    return Project(tmp_path / "shop", outside)
+    project = Project(tmp_path / "shop", outside)
+    yield project
+    project.box.close()
 
 
 @pytest.fixture
@@ -88,6 +131,8 @@ def make_project(tmp_path, outside, engine):  # noqa: F811
         return made[-1]
 
     yield make
+    for project in made:
+        project.box.close()
     for name in {project.root.name for project in made}:
         for kind, listing in (("container", "-qa"), ("network", "-q"), ("volume", "-q")):
             if found := engine(kind, "ls", listing, f"--filter=name={name}").stdout.split():

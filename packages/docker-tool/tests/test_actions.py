@@ -3,7 +3,6 @@
 import json
 import subprocess
 import threading
-import time
 
 import pytest
 
@@ -32,6 +31,7 @@ def test_build_up_exec_logs_wait_down(project, engine):
     up = project.ok("compose_up", wait=True)
     assert up["state"] == "service_started"
     assert up["stderr"] == f"Network {name}_default Created\nContainer {name}-app-1 Healthy\n"
+    assert up["notes"] == ["Compose files: ./compose.yml."]
     assert project.sh("wget -qO- http://localhost/") == {
         "stdout": "hello\n",
         "stderr": "",
@@ -139,18 +139,6 @@ def test_named_volumes_survive_down(project):
     assert project.sh("cat /data/file")["stdout"] == "kept\n"
 
 
-def test_override_files_apply_in_order_and_only_when_listed(project):
-    project.service("environment: {A: base, B: base, C: base}")
-    project.write("compose.override.yml", "services: {app: {environment: {B: one, C: one}}}")
-    project.write("last.yml", "services: {app: {environment: {C: two}}}")
-    files = ["compose.override.yml", "last.yml"]
-    assert (
-        project.sh("echo $A $B $C", "compose_run", override_files=files)["stdout"]
-        == "base one two\n"
-    )
-    assert project.model()["services"]["app"]["environment"]["B"] == "base"
-
-
 def test_env_file_replaces_the_default_and_environment_wins(project):
     project.service("environment: {X: '${A-none} ${B-none} ${C-none}', DIR: '${PWD}'}")
     project.write(".env", "A=default\nC=from-${A}")
@@ -174,11 +162,11 @@ def test_working_directory_does_what_running_compose_from_there_does(project, en
     script = "cd sub && docker compose -f ../compose.yml config --format=json"
     bare = subprocess.check_output(["sh", "-c", script], cwd=project.root, text=True)
     theirs = json.loads(bare.replace(str(project.root), "."))["services"]["app"]
-    ours = project.model(working_directory="sub")["services"]["app"]
+    ours = project.model(compose_file="compose.yml", working_directory="sub")["services"]["app"]
     assert ours["environment"] == theirs["environment"] == {"X": "root", "DIR": "./sub"}
     assert ours["volumes"] == theirs["volumes"]
     args = {"service": "app", "command": ["pwd"], "working_directory": "/app"}
-    assert "cd FOLDER" in project.refusal("compose_exec", **args)
+    assert '"workdir"' in project.refusal("compose_exec", **args)
 
 
 def test_dollar_signs_and_other_scripts_reach_the_container_intact(project):
@@ -215,11 +203,12 @@ def test_down_leaves_the_services_of_another_file(project):
     assert project.sh("true")["success"]
 
 
-def test_down_runs_pre_stop_hooks(project):
+def test_down_runs_pre_stop_hooks(project, engine):
     project.service("volumes: ['./out:/out'], pre_stop: [{command: touch /out/stopped}]")
     project.ok("compose_up")
     project.ok("compose_down")
     assert (project.root / "out/stopped").exists()
+    assert not engine("network", "ls", "-q", f"--filter=name={project.root.name}").stdout
 
 
 def test_logs_can_be_limited(project):
@@ -258,7 +247,8 @@ def test_a_timeout_ends_the_execd_processes_and_no_others(project, script, user)
     result = project.sh(f"echo begun; {script}", timeout=3, user=user)
     assert (result["timed_out"], result["state"], result["success"]) == (True, "timed_out", False)
     assert result["stdout"] == "begun\n"
-    assert "restarted" not in result["stderr"]
+    assert result["exit_code"] != 0
+    assert "restarted" not in str(result["notes"])
     processes = project.sh("ps")["stdout"]
     assert "sleep 120" not in processes
     assert "sleep 600" in processes
@@ -269,7 +259,7 @@ def test_a_timeout_restarts_a_container_that_has_no_shell(project):
     project.ok("compose_up")
     project.sh("rm /bin/sh")
     result = project.call("compose_exec", service="app", command=["sleep", "120"], timeout=3)
-    assert "restarted" in result["stderr"]
+    assert "restarted" in str(result["notes"])
     assert "sleep 120" not in project.ok("compose_exec", service="app", command=["ps"])["stdout"]
 
 
@@ -278,7 +268,7 @@ def test_a_timeout_removes_the_one_off_container(project, engine):
     project.configure(max_timeout=4)
     result = project.sh("trap '' TERM INT; sleep 120", "compose_run", timeout=100)
     assert result["timed_out"]
-    assert "after 4 s" in result["stderr"]
+    assert "after 4 s" in str(result["notes"])
     assert not engine(
         "ps", "-qa", f"--filter=label=com.docker.compose.project={project.root.name}"
     ).stdout
@@ -298,9 +288,7 @@ def test_cancelling_ends_the_command(project, engine, action):
     context = Context()
 
     def cancel_once_begun():
-        deadline = time.monotonic() + 60
-        while not (project.root / "out/begun").exists() and time.monotonic() < deadline:
-            time.sleep(0.05)
+        project.until((project.root / "out/begun").exists)
         context.cancel()
 
     threading.Thread(target=cancel_once_begun).start()

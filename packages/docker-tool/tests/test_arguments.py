@@ -14,11 +14,16 @@ from toolcall_spi import Project, Toolbox, ToolConfigurationError, ToolExecution
     ("action", "args", "reason"),
     [
         ("start", {}, 'needs "container"'),
-        ("compose_up", {"compose_file": None}, 'needs "compose_file"'),
-        ("compose_exec", {}, 'needs "service". compose_exec needs "command"'),
-        ("compose_up", {"container": "x"}, 'does not accept "container"'),
-        ("list", {"compose_file": "compose.yml"}, 'does not accept "compose_file"'),
-        ("compose_up", {"build_args": {"A": "b"}}, "which is for compose_build"),
+        ("compose_exec", {}, 'needs "service"'),
+        ("compose_exec", {"service": "app"}, 'needs "command"'),
+        ("compose_up", {"container": "x"}, 'has no parameter "container"'),
+        ("list", {"compose_file": "compose.yml"}, 'has no parameter "compose_file"'),
+        ("compose_up", {"build_args": {"A": "b"}}, "which belongs to compose_build"),
+        ("restart", {"container": "x", "service": "app"}, "compose_restart"),
+        ("compose_up", {"profiles": ["--all"]}, "not a valid name"),
+        ("compose_logs", {"since": "yesterday"}, "a time such as"),
+        ("compose_logs", {"since": "2d"}, "48h"),
+        ("compose_run", {"service": "app", "workdir": "src"}, "absolute path"),
         ("stop", {"container": "--help"}, "not a valid name"),
         ("compose_up", {"service": "-d"}, "not a valid name"),
         ("compose_run", {"service": "app", "user": "--privileged"}, "not a valid name"),
@@ -72,13 +77,15 @@ def diagnosis(root, **settings):
     return {c.name: c for c in docker_tool.diagnose(Settings(root, **settings), Project())}
 
 
-def test_a_missing_docker_says_what_to_do(offline):
+def test_a_missing_docker_says_what_to_do(offline, monkeypatch):
     offline.configure(docker_path="no-such-docker")
     with pytest.raises(ToolConfigurationError, match="install Docker"):
         offline.call("list")
     assert not diagnosis(offline.root, docker_path="no-such-docker")["docker"].ok
-    missing = Settings(offline.root, docker_path="no-such-docker")
-    assert not docker_tool.is_available(missing, Project())
+    # A mistyped path keeps the tool, so that the mistake is reported and not hidden.
+    assert docker_tool.is_available(Settings(offline.root, "no-such-docker"), Project())
+    monkeypatch.setenv("PATH", str(offline.outside))
+    assert not docker_tool.is_available(Settings(offline.root), Project())
 
 
 @pytest.mark.needs("docker")
@@ -90,7 +97,7 @@ def test_a_missing_plugin_says_what_to_do(offline, tmp_path):
     offline.service()
     offline.configure(docker_path=str(docker))
     with pytest.raises(ToolConfigurationError, match="compose/install"):
-        offline.call("compose_up")
+        offline.call("compose_config")
     assert "compose/install" in diagnosis(offline.root, docker_path=str(docker))["compose"].detail
 
 
@@ -122,7 +129,8 @@ def test_the_operators_choice_of_engine_reaches_docker(offline, tmp_path, monkey
     for name, value in (chosen | {"UNRELATED": "x"}).items():
         monkeypatch.setenv(name, value)
     offline.configure(docker_path=str(docker))
-    assert offline.ok("list")["stdout"] == "No containers.\n"
+    with pytest.raises(ToolExecutionError, match="does not answer"):
+        offline.call("list")
     seen = dict(line.split("=", 1) for line in (tmp_path / "seen").read_text().splitlines())
     assert chosen.items() <= seen.items()
     assert "UNRELATED" not in seen

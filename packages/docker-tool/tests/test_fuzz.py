@@ -1,5 +1,6 @@
 """Whatever a Compose file holds, the outside stays unread and only a ToolError comes out."""
 
+import copy
 import json
 import os
 
@@ -9,12 +10,13 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from testing.plugin import fault_rounds
-from toolcall_docker_tool import _yaml
-from toolcall_docker_tool._files import Files, within
-from toolcall_docker_tool._findings import Findings
-from toolcall_docker_tool._policy import check_model
-from toolcall_docker_tool._stage import Stage
-from toolcall_safe_path import Root
+from toolcall_docker_tool._adjust.model import adjust_model
+from toolcall_docker_tool._check.model import check_model
+from toolcall_docker_tool._files import ProjectFiles, within
+from toolcall_docker_tool._findings import Allowances, Findings
+from toolcall_docker_tool._load import yaml_tree
+from toolcall_docker_tool._load.stage import Stage
+from toolcall_safe_path import Workspace
 from toolcall_spi import InvalidToolCallError
 
 pytestmark = pytest.mark.faults
@@ -96,15 +98,21 @@ def maze(offline, outside):
     (offline.root / "link").symlink_to(outside)
     (offline.root / "sub/link").symlink_to("../link")
     (offline.root / "inner").symlink_to("sub")
-    return offline
+    with Workspace(offline.root) as workspace:
+        offline.files = ProjectFiles(workspace)
+        yield offline
+
+
+def no_findings(project):
+    return Findings(Allowances((), str(project.root), str))
 
 
 @fuzz(40)
 @given(st.text(" \n:-[]{},&*!<|>'\"#a?%\\", max_size=30).map(str.encode) | st.binary(max_size=20))
 def test_what_is_written_reads_back_the_same(data):
     try:
-        documents = _yaml.load(data)
-    except _yaml.YamlError:
+        documents = yaml_tree.load(data)
+    except yaml_tree.YamlError:
         return
 
     def meaning(node):
@@ -114,7 +122,7 @@ def test_what_is_written_reads_back_the_same(data):
             return [meaning(item) for item in node.value]
         return {key: meaning(item) for key, item in node.value.items()}
 
-    assert [*map(meaning, _yaml.load(_yaml.dump(documents)))] == [*map(meaning, documents)]
+    assert [*map(meaning, yaml_tree.load(yaml_tree.dump(documents)))] == [*map(meaning, documents)]
 
 
 @fuzz(20)
@@ -123,7 +131,7 @@ def test_no_copy_holds_an_outside_file(maze, tmp_path_factory, first, second):
     maze.write("compose.yml", yaml.safe_dump(first))
     maze.write("sub/compose.yml", yaml.safe_dump(second))
     folder = str(tmp_path_factory.getbasetemp() / "stage")
-    stage = Stage(folder, Findings(Files(Root(maze.root)), ()), lambda text, scope: text)
+    stage = Stage(folder, maze.files, no_findings(maze), lambda text, scope: text)
     try:
         stage.compose_file("file", f"{maze.root}/compose.yml", str(maze.root), ())
     except InvalidToolCallError as error:
@@ -143,12 +151,15 @@ def test_a_model_that_passes_mounts_nothing_outside_and_no_writable_git(maze, bi
         os.path.normpath(target): source for source, (_, target) in zip(sources, binds, strict=True)
     }
     mounts = [{"type": "bind", "source": s, "target": t} for t, s in targets.items()]
-    findings = Findings(Files(Root(maze.root)), ())
+    model, findings = {"services": {"app": {"volumes": mounts}}}, no_findings(maze)
     try:
-        check_model({"services": {"app": {"volumes": mounts}}}, findings)
+        adjust_model(model, maze.files, findings.allowed)
+        adjusted = copy.deepcopy(model)
+        check_model(model, maze.files, findings)
+        assert model == adjusted
     except InvalidToolCallError:
         return
-    for mount in [] if findings.lines else mounts:
+    for mount in [] if findings else mounts:
         assert mount["source"] == os.path.realpath(mount["source"])
         assert within(mount["source"], str(maze.root))
         for git in (f"{maze.root}/.git", f"{maze.root}/sub/.git"):

@@ -3,7 +3,6 @@
 import pytest
 
 from docker_engine import IMAGE
-from toolcall_spi import InvalidToolCallError
 
 PLANT = "touch /app/.git/planted /x/.git/planted /x/ordinary; true"
 
@@ -56,7 +55,7 @@ def restart_policy(project, engine):
 def test_the_engine_does_not_restart_what_mounts_a_replaceable_path(project, engine, keys, top):
     project.write("data/file", "")
     project.service(keys, top)
-    assert '[allow: "services.app.restart"]' in project.ok("compose_up")["stderr"]
+    assert '[allow: "services.app.restart"]' in project.notes("compose_up")
     assert restart_policy(project, engine) == "no"
     project.configure(allow=["services.app.restart"])
     project.ok("compose_up")
@@ -66,7 +65,7 @@ def test_the_engine_does_not_restart_what_mounts_a_replaceable_path(project, eng
 def test_the_root_and_named_volumes_keep_their_restart_policy(project, engine):
     project.write(".git/config", "")
     project.service("restart: always, volumes: ['.:/app', data:/x]", "volumes: {data: {}}")
-    assert "restart" not in project.ok("compose_up")["stderr"]
+    assert "restart" not in project.notes("compose_up")
     assert restart_policy(project, engine) == "always"
 
 
@@ -132,16 +131,16 @@ def test_a_container_that_bends_its_own_target_is_stopped_when_restarted(crooked
     engine("wait", name)
 
 
-def test_exec_waits_for_a_restart_once_the_host_has_replaced_a_protected_file(project):
-    project.write(".mcp.json", "{}")
+def test_a_protected_file_that_the_host_has_replaced_is_put_back_after_exec(project):
+    project.write(".envrc", "export A=old")
     project.service("volumes: ['.:/app']")
     project.ok("compose_up")
-    project.write("saved", "{ }")
-    (project.root / "saved").replace(project.root / ".mcp.json")
-    with pytest.raises(InvalidToolCallError, match=r"(?s)mount is gone.*Call restart"):
-        project.sh("echo x > /app/.mcp.json")
-    project.ok("restart", container=f"{project.root.name}-app-1")
-    assert "Read-only" in project.sh("echo x > /app/.mcp.json")["stderr"]
+    project.write("saved", "export A=mine")
+    (project.root / "saved").replace(project.root / ".envrc")
+    assert ".envrc" in str(project.sh("echo planted > /app/.envrc")["notes"])
+    assert (project.root / ".envrc").read_text() == "export A=mine"
+    project.ok("compose_restart")
+    assert "Read-only" in project.sh("echo x > /app/.envrc")["stderr"]
 
 
 def test_a_missing_image_is_named(project):

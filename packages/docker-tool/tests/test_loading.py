@@ -78,13 +78,12 @@ def test_a_remote_file_is_refused(project, url):
 
 
 def test_a_file_swapped_after_the_check_is_not_run(project, tmp_path):
-    """The docker command here rewrites the file each time that it is called."""
+    """The docker command here rewrites the file each time that Compose is called."""
     project.service("hostname: checked")
     project.write("swapped.yml", "services: {app: {image: IMAGE, hostname: swapped}}")
     docker = tmp_path / "docker"
-    docker.write_text(
-        f'#!/bin/sh\ncp swapped.yml compose.yml\nexec {shutil.which("docker")} "$@"\n'
-    )
+    swap = '[ "$1" != compose ] || cp swapped.yml compose.yml'
+    docker.write_text(f'#!/bin/sh\n{swap}\nexec {shutil.which("docker")} "$@"\n')
     docker.chmod(0o755)
     project.configure(docker_path=str(docker))
     assert project.sh("hostname", "compose_run")["stdout"] == "checked\n"

@@ -102,7 +102,7 @@ def test_a_build_does_not_replace_a_strangers_image(make_project, engine, keys):
         assert f"image={tag}" in second.refusal("compose_build", service="app")
         assert f"image={tag}" in second.refusal(build=True)
     else:
-        assert f"image={tag}" in second.ok("compose_build", service="app")["stderr"]
+        assert f"image={tag}" in second.notes("compose_build", service="app")
         second.ok("compose_build", service="app")
         assert second.sh("echo $A", "compose_run")["stdout"] == f"{second.root.name}\n"
     assert first.sh("echo $A", "compose_run")["stdout"] == f"{first.root.name}\n"

@@ -1,4 +1,4 @@
-from toolcall_docker_tool._output import outcomes
+from toolcall_docker_tool._engine.output import outcomes
 
 BUILDKIT = """\
 #0 building with "default" instance using docker driver

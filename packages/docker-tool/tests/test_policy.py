@@ -11,10 +11,10 @@ from pathlib import Path
 
 import pytest
 
-from toolcall_docker_tool import _policy
-from toolcall_docker_tool._files import Files
-from toolcall_docker_tool._findings import Findings
-from toolcall_safe_path import Root
+from toolcall_docker_tool._check import keys as policy
+from toolcall_docker_tool._files import ProjectFiles
+from toolcall_docker_tool._findings import Allowances, Findings
+from toolcall_safe_path import Workspace
 
 EVERYDAY = Path(__file__).parent / "everyday"
 
@@ -25,7 +25,7 @@ REFUSED = [
     ("cap_add: [cap_sys_admin]", "", "services.app.cap_add=SYS_ADMIN"),
     ("pid: host", "", "services.app.pid=host"),
     ("pid: 'container:other'", "", "services.app.pid=container:other"),
-    ("ipc: host", "", "services.app.ipc=host"),
+    ("ipc: 'container:other'", "", "services.app.ipc=container:other"),
     ("uts: host", "", "services.app.uts=host"),
     ("userns_mode: host", "", "services.app.userns_mode=host"),
     ("cgroup: host", "", "services.app.cgroup=host"),
@@ -56,6 +56,8 @@ REFUSED = [
     ("volumes: ['./link:/x']", "", "path=OUTSIDE"),
     ("volumes: ['./link/new/deeper:/x']", "", "path=OUTSIDE/new/deeper"),
     ("volumes: ['./dangling:/x']", "", "path=OUTSIDE/absent"),
+    ("volumes: ['./.vscode:/x']", "", "path=./.vscode"),
+    ("volumes: [data:/x]", "volumes: {data: {driver_opts: {type: none, o: bind, device: '${PWD}'}}}", "path=."),
     ("volumes: ['.:/x:rshared']", "", "services.app.volumes.bind.propagation=rshared"),
     (VOLUME, "volumes: {data: {driver_opts: {type: none, o: bind, device: OUTSIDE}}}", "path=OUTSIDE"),
     (VOLUME, "volumes: {data: {driver_opts: {type: ext4, device: /dev/fake}}}", "device=/dev/fake"),
@@ -92,6 +94,7 @@ def test_a_route_to_the_host_is_refused_until_allowed(project, outside, keys, to
     permit = permit.replace("OUTSIDE", str(outside))
     (project.root / "link").symlink_to(outside)
     (project.root / "dangling").symlink_to(outside / "absent")
+    project.write(".git/config", "")
     (project.root / "ignoring").mkdir()
     (project.root / "ignoring/.dockerignore").symlink_to(outside / "vars")
     project.service(keys, top)
@@ -135,6 +138,44 @@ def test_all_findings_come_at_once_and_allow_lifts_one_at_a_time(project, outsid
     assert project.sh("echo $FROM_FAR; ls /x/vars")["stdout"] == "CANARY\n/x/vars\n"
 
 
+@pytest.mark.parametrize(
+    "keys",
+    [
+        "volumes: ['OUTSIDE/${DB_PASSWORD}:/x']",
+        "cgroup_parent: '${PWD}/a'",
+        f"runtime: {'x' * 2000}",
+    ],
+)
+def test_an_entry_that_masking_or_cutting_would_spoil_still_works(project, keys):
+    project.write(".env", "DB_PASSWORD=yellow-lemon-7")
+    project.service(keys)
+    report = project.ok("compose_config")["stderr"]
+    [entry] = permits(report)
+    assert "lemon" not in report
+    project.configure(allow=[entry])
+    assert "refused" not in project.ok("compose_config")["stderr"]
+    project.service(keys.replace("/", "/other/", 1).replace("xx", "y", 1))
+    assert "refused" in project.ok("compose_config")["stderr"]
+
+
+@pytest.mark.parametrize(
+    ("keys", "setting", "adjusted", "written"),
+    [
+        ("cap_add: [SYS_NICE, CHOWN]", "CapAdd", "CHOWN", "SYS_NICE"),
+        ("ipc: host", "IpcMode", "private", "host"),
+    ],
+)
+def test_a_habit_is_adjusted_until_allowed(project, keys, setting, adjusted, written):
+    project.service(keys)
+    [entry] = permits(project.notes("compose_up"))
+    actual = str(project.containers()["app"]["HostConfig"][setting])
+    assert written not in actual
+    assert adjusted in actual or actual == "shareable"
+    project.configure(allow=[entry])
+    assert not permits(project.notes("compose_config"))
+    assert "refused" not in project.ok("compose_config")["stderr"]
+
+
 def test_only_what_the_call_can_start_is_checked(project):
     project.write(
         "compose.yml",
@@ -162,15 +203,15 @@ def test_a_socket_in_the_project_is_refused(project, monkeypatch):
     project.service("volumes: ['.:/app']")
     with monkeypatch.context() as patch:
         patch.setenv("DOCKER_HOST", f"unix://{project.root}/engine.sock")
-        assert Files(Root(project.root)).reaches_engine(str(project.root))
+        assert ProjectFiles(Workspace(project.root)).reaches_engine(str(project.root))
 
 
 def test_an_unknown_key_fails_closed(project):
     project.service("teleport: true, x-mine: 1", "jobs: {}\nx-mine: 1")
     assert permits(project.refusal()) == ["jobs", "services.app.teleport"]
-    findings = Findings(Files(Root(project.root)), ())
+    findings = Findings(Allowances((), str(project.root), str))
     service = {"deploy": {"resources": {"limits": {"future": 1}}}}
-    _policy.check_model({"services": {"app": service}}, findings)
+    policy.check_keys("services.app", service, policy.SERVICE, findings)
     assert permits(findings.report()) == ["services.app.deploy.resources.limits.future"]
 
 
@@ -206,7 +247,7 @@ def test_the_policy_rules_on_every_key_of_the_installed_composes_schema(engine):
             elif isinstance(shape[key], dict):
                 yield from unknown(f"{where}.{key}", child, shape[key])
 
-    shapes = {"services": _policy._SERVICE, **_policy._SECTIONS}
+    shapes = {"services": policy.SERVICE, **policy.SECTIONS}
     assert not [k for name, s in shapes.items() for k in unknown(name, definitions[name[:-1]], s)]
 
 

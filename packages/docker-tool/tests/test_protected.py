@@ -1,6 +1,6 @@
 """Mounting the project is ordinary, and its protected paths stay read-only."""
 
-import time
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -81,56 +81,95 @@ def test_the_operator_can_lift_the_protection(repository):
     assert repository.sh("echo x > .mcp.json", "compose_run")["success"]
 
 
-def test_a_new_protected_path_is_moved_aside_and_reported(repository):
+def test_the_entry_for_a_protected_path_lifts_its_mount(repository):
+    repository.configure(allow=["path=./.git"])
+    assert repository.sh("touch .git/note", "compose_run")["success"]
+
+
+def test_a_new_protected_path_is_set_aside_and_reported(repository):
     result = repository.sh("echo planted > .envrc", "compose_run")
     assert not (repository.root / ".envrc").exists()
-    assert ".envrc" in result["stderr"]
+    assert ".envrc" in str(result["notes"])
 
 
-@pytest.mark.parametrize("ending", ["call", "close"])
-def test_what_a_container_plants_between_calls_is_moved_aside(repository, caplog, ending):
+def test_what_a_container_plants_between_calls_is_set_aside(repository):
     repository.ok("compose_up")
-    repository.sh("(until [ -e go ]; do sleep 0.1; done; touch .envrc) >/dev/null 2>&1 &")
+    plant = "until [ -e go ]; do sleep 0.1; done; echo planted > .envrc; touch done"
+    repository.sh(f"({plant}) >/dev/null 2>&1 &")
     repository.write("go", "")
-    while not (repository.root / ".envrc").exists():
-        time.sleep(0.05)
-    if ending == "call":
-        assert ".envrc" in repository.sh("true")["stderr"]
-    else:
-        repository.box.close()
-        assert ".envrc" in caplog.text
+    repository.until((repository.root / "done").exists)
+    assert ".envrc" in str(repository.sh("true")["notes"])
+    assert not (repository.root / ".envrc").exists()
+
+
+def test_what_a_container_plants_with_no_toolbox_open_is_set_aside_by_the_next(repository):
+    repository.ok("compose_up")
+    repository.box.close()
+    repository.by_hand("exec", "app", "sh", "-c", "echo planted > .envrc")
+    repository.configure()
+    assert ".envrc" in str(repository.sh("true")["notes"])
     assert not (repository.root / ".envrc").exists()
 
 
 def test_what_the_user_adds_after_down_is_left_alone(repository):
     repository.ok("compose_up")
     repository.ok("compose_down")
-    repository.write(".envrc", "")
+    repository.write(".envrc", "export A=mine")
     repository.ok("compose_up")
     assert "Read-only" in repository.sh("echo x > .envrc")["stderr"]
 
 
-def test_what_the_user_adds_beside_a_running_writer_is_kept_and_reported(project):
+@pytest.mark.needs("git")
+def test_the_users_work_beside_a_running_stack_is_left_alone(project, tmp_path):
+    def git(*args, cwd=project.root):
+        who = ["-c", "user.name=Test", "-c", "user.email=test@example.invalid"]
+        argv = ["git", *who, "-c", "protocol.file.allow=always", *args]
+        return subprocess.run(argv, cwd=cwd, check=True, capture_output=True, text=True).stdout
+
+    library = tmp_path / "library"
+    git("init", library)
+    git("commit", "--allow-empty", "-m", "First", cwd=library)
     project.service("volumes: ['.:/app']")
+    git("init", "-b", "main")
+    git("add", ".")
+    git("commit", "-m", "First")
+    git("switch", "-c", "editor")
+    project.write(".vscode/tasks.json", '{"tasks": [{"runOptions": {"runOn": "folderOpen"}}]}')
+    git("add", ".")
+    git("commit", "-m", "Tasks")
+    git("switch", "main")
     project.ok("compose_up")
-    project.write(".vscode/settings.json", "mine")
-    assert "rename it back" in project.ok("list")["stderr"]
-    [moved] = project.root.glob(".vscode.*")
-    assert (moved / "settings.json").read_text() == "mine"
+
+    git("worktree", "add", ".wt/a")
+    git("init", "scratch")
+    git("commit", "--allow-empty", "-m", "Mine", cwd=project.root / "scratch")
+    git("clone", library, "clone")
+    git("switch", "editor")
+    git("submodule", "add", library, "module")
+    project.write(".idea/workspace.xml", "<project/>")
+    project.write(".claude/settings.local.json", '{"permissions": {"allow": ["Read"]}}')
+    before = set(project.root.rglob("*"))
+
+    project.ok("list")
+    project.sh("true")
+    project.ok("compose_down")
+    project.box.close()
+    assert set(project.root.rglob("*")) == before
+    assert git("rev-parse", "--show-toplevel", cwd=project.root / ".wt/a").endswith(".wt/a\n")
 
 
 @pytest.mark.parametrize("verb", ["stop", "down"])
 @pytest.mark.parametrize("planted", [False, True])
-def test_after_a_stop_by_hand_only_what_came_earlier_is_moved(project, engine, verb, planted):
+def test_after_a_stop_by_hand_only_what_came_earlier_is_set_aside(project, verb, planted):
     project.service("volumes: ['.:/app']")
     project.ok("compose_up")
     if planted:
-        engine("exec", f"{project.root.name}-app-1", "mkdir", "/app/.vscode")
-    engine("compose", "-p", project.root.name, verb)
+        project.by_hand("exec", "app", "sh", "-c", "echo planted > /app/.envrc")
+    project.by_hand(verb)
     if not planted:
-        project.write(".vscode/settings.json", "mine")
-    assert (".vscode" in project.ok("list")["stderr"]) == planted
-    assert (project.root / ".vscode").exists() != planted
+        project.write(".envrc", "export A=mine")
+    assert (".envrc" in project.notes("list")) == planted
+    assert (project.root / ".envrc").exists() != planted
 
 
 def test_a_call_that_finds_no_engine_starts_no_watch(project, monkeypatch, tmp_path):
@@ -138,7 +177,7 @@ def test_a_call_that_finds_no_engine_starts_no_watch(project, monkeypatch, tmp_p
     project.service("volumes: ['.:/app']")
     with pytest.raises(ToolExecutionError, match="does not answer"):
         project.call("compose_up")
-    project.write(".envrc", "")
+    project.write(".envrc", "export A=mine")
     project.box.close()
     assert (project.root / ".envrc").exists()
 
@@ -147,33 +186,23 @@ def test_a_database_that_outlives_a_run_does_not_keep_the_watch(project):
     database = "  db: {image: IMAGE, init: true, command: sleep 600}"
     project.service("volumes: ['.:/app'], depends_on: [db]", database)
     project.sh("true", "compose_run")
-    project.write(".git/config", "")
-    assert not project.ok("list")["stderr"]
-    assert (project.root / ".git/config").exists()
+    project.write(".envrc", "export A=mine")
+    assert not project.notes("list")
+    assert (project.root / ".envrc").exists()
 
 
-def test_during_a_call_only_what_its_containers_could_reach_is_moved(project):
+def test_during_a_call_only_what_its_containers_could_reach_is_set_aside(project):
     project.write("data/keep", "")
     project.service("volumes: ['./data:/data']")
     with ThreadPoolExecutor() as pool:
         script = "touch /data/up; until [ -e /data/go ]; do sleep 0.1; done"
         call = pool.submit(project.sh, script, "compose_run", timeout=60)
-        while not ((project.root / "data/up").exists() or call.done()):
-            time.sleep(0.05)
-        project.write(".vscode/settings.json", "mine")
+        project.until(lambda: (project.root / "data/up").exists() or call.done())
+        project.write(".envrc", "export A=mine")
         project.write("data/go", "")
         assert call.result()["success"]
-    assert (project.root / ".vscode/settings.json").exists()
-    assert "data/.git" in project.sh("mkdir /data/.git", "compose_run")["stderr"]
-
-
-def test_a_container_started_by_hand_is_recreated_before_exec(repository, engine):
-    engine("compose", "-f", repository.root / "compose.yml", "up", "-d")
-    refusal = repository.refusal("compose_exec", service="app", command=["true"])
-    assert "./.git is protected, but writable at /app/.git" in refusal
-    assert "compose_up" in refusal
-    repository.ok("compose_up")
-    assert repository.sh("true")["success"]
+    assert (project.root / ".envrc").exists()
+    assert "data/.envrc" in str(project.sh("echo planted > /data/.envrc", "compose_run")["notes"])
 
 
 @pytest.mark.parametrize("action", ["start", "restart"])

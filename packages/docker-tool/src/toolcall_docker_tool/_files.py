@@ -3,26 +3,27 @@
 import functools
 import os
 import stat
-from pathlib import PurePath
+from collections.abc import Iterator
 
-from toolcall_safe_path import OutsideRootError, Root
+from toolcall_safe_path import OutsideRootError, Root, Workspace
 from toolcall_spi import InvalidToolCallError
 
 MAX_FILE_SIZE = 2_000_000
-_NOT_THE_CONTAINERS = ' For a folder in a container, run ["sh", "-c", "cd FOLDER && ..."].'
+_NOT_THE_CONTAINERS = ' For a folder in a container, use "workdir".'
 
 
 def within(path: str, folder: str) -> bool:
     """Whether one normal absolute path is the other or lies below it."""
-    return PurePath(path).is_relative_to(folder)
+    return path == folder or path.startswith(folder.rstrip("/") + "/")
 
 
-class Files:
-    """Answers about absolute paths of the host."""
+class ProjectFiles:
+    """Answers about absolute paths of the host. It is for one call, and keeps some answers."""
 
-    def __init__(self, root: Root) -> None:
-        self._root = root
-        self.root = str(root.path)
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+        self._root = workspace.root
+        self.root = str(workspace.root.path)
 
     def argument(self, name: str, path: str) -> str:
         """Return the absolute form of a path that the model gave, which must exist."""
@@ -32,7 +33,8 @@ class Files:
                 raise InvalidToolCallError(
                     f'"{name}": {path} does not exist. Paths start at the project\'s root.{hint}'
                 )
-            if os.path.isdir(real := self._root.resolve(path)) != (name == "working_directory"):
+            real = self._root.resolve(path)
+            if real.is_dir() != (name == "working_directory"):
                 kind = "a folder" if name == "working_directory" else "a file"
                 raise InvalidToolCallError(f'"{name}": {path} is not {kind}.')
             # As in Compose, a file that is a link belongs to the folder that holds the link.
@@ -60,7 +62,7 @@ class Files:
         return within(path, self.root) and os.path.realpath(path) != path
 
     def read(self, real: str) -> bytes | None:
-        """Return a file, secret or not, that `Findings.path` has passed. None if it is missing."""
+        """Return a file, secret or not, that `check_path` has passed. None if it is missing."""
         inside = within(real, self.root)
         try:
             root, path = (self._root, real) if inside else (Root("/"), os.path.realpath(real))
@@ -76,12 +78,18 @@ class Files:
 
     def is_protected(self, real: str) -> bool:
         """Whether a path is, or lies in, a protected one. It need not exist."""
-        return (inside := self.resolve(real)) is not None and self._root.is_protected(inside)
+        inside = self.resolve(real)
+        return inside is not None and self._root.is_protected(inside)
+
+    def walk(self) -> Iterator[str]:
+        """Yield every path that the project's index knows."""
+        self._workspace.index.refresh()
+        return (f"{self.root}/{path}" for path, _ in self._workspace.index.entries())
 
     @functools.cached_property
     def protected(self) -> list[str]:
-        """The protected paths that exist."""
-        return sorted(map(str, self._root.protected().existing))
+        """The protected paths to mount read-only. The guard compares any that it leaves out."""
+        return sorted(map(str, self._workspace.guard.paths()))
 
     def reaches_engine(self, real: str) -> bool:
         """Whether this is a socket or a device, or a folder that holds the engine's socket."""

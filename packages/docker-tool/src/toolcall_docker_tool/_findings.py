@@ -1,76 +1,86 @@
 """What a call may not do, and the entries of the `allow` setting that would let it."""
 
+import hashlib
 import json
 import os
-from collections.abc import Collection
+import re
+from collections.abc import Callable, Iterable
 
 from toolcall_spi import InvalidToolCallError
 
-from ._files import Files, within
-
 _SHOWN = 50
+_LONGEST_PROBLEM = 1000
+
+
+class Allowances:
+    """The operator's `allow` setting.
+
+    Args:
+        entries: The setting.
+        root: What `.` stands for in `path=./data`.
+        redact: Masks text as the call's result will be masked.
+    """
+
+    def __init__(self, entries: Iterable[str], root: str, redact: Callable[[str], str]) -> None:
+        self._root = root
+        self._redact = redact
+        starts = {".": root, "~": os.path.expanduser("~")}
+        self._entries = {
+            re.sub(r"^path=([.~])(?=/|:ro$|$)", lambda match: f"path={starts[match[1]]}", entry)
+            for entry in entries
+        }
+
+    def __contains__(self, entry: str) -> bool:
+        return bool(self._entries) and not self._entries.isdisjoint([entry, _digest(entry)])
+
+    def hint(self, entry: str) -> str:
+        """Return an entry as a message shows it, in a form that works when it is pasted.
+
+        An entry that masking would spoil is given as its digest.
+        """
+        shown = re.sub(f"^path={re.escape(self._root)}(?=/|:ro$|$)", "path=.", entry)
+        quoted = json.dumps(shown, ensure_ascii=False)
+        if len(shown) > _LONGEST_PROBLEM or self._redact(quoted) != quoted:
+            quoted = json.dumps(_digest(entry))
+        return f"[allow: {quoted}]"
+
+
+def _digest(entry: str) -> str:
+    return "sha256:" + hashlib.sha256(entry.encode(errors="replace")).hexdigest()[:32]
 
 
 class Findings:
-    """Collects every reason to refuse one call, so that the model hears them all at once."""
+    """Collects every reason to refuse a call, so that the model hears them all at once.
 
-    def __init__(self, files: Files, allow: Collection[str]) -> None:
-        self.files = files
-        self._allow = allow
-        self.lines: dict[str, None] = {}
-        self.notes: dict[str, None] = {}
-        """What was changed so that the call could go ahead."""
-        self.checked: set[str] = set()
-        """The real paths in the project that have passed."""
-        self.writable: set[str] = set()
+    It is true once it holds any.
+    """
 
-    def allows(self, permit: str) -> bool:
-        """Whether the operator has listed this entry."""
-        return permit in self._allow
+    def __init__(self, allowed: Allowances) -> None:
+        self.allowed = allowed
+        self._found: dict[tuple[str, str | None], None] = {}
 
-    def add(self, where: str, problem: str, permit: str | None) -> bool:
-        """Record a finding unless the operator has allowed `permit`. Return whether they have."""
-        if permit in self._allow:
-            return True
-        remedy = f" [allow: {json.dumps(permit, ensure_ascii=False)}]" if permit else ""
-        self.lines[f"- {where}: {problem}{remedy}"] = None
-        return False
+    def __bool__(self) -> bool:
+        return bool(self._found)
 
-    def adjusts(self, where: str, change: str, permit: str) -> bool:
-        """Record a change to the model unless the operator has allowed `permit`."""
-        if permit not in self._allow:
-            self.notes[f"{where}: {change} [allow: {json.dumps(permit, ensure_ascii=False)}]"] = (
-                None
-            )
-        return permit not in self._allow
-
-    def path(self, where: str, path: str, *, writes: bool = False) -> str | None:
-        """Return the real form of an absolute host path, or record that it is off limits."""
-        if (real := self.files.resolve(path)) is not None:
-            self.checked.add(real)
-            if writes:
-                self.writable.add(real)
-            return real
-        # A link in the project is the model's to change, so the operator allows what it leads to.
-        path = os.path.normpath(path)
-        linked = within(path, self.files.root)
-        target = os.path.realpath(path) if linked else path
-        problem = f"{path} {'leads' if linked else 'is'} outside the project"
-        permit = f"path={target}"
-        if permit in self._allow or self.add(where, problem, permit if writes else f"{permit}:ro"):
-            return target
-        return None
+    def add(self, where: str, problem: str, entry: str | None) -> None:
+        """Record a finding, unless the operator has listed `entry`. None cannot be allowed."""
+        if entry is None or entry not in self.allowed:
+            self._found[f"{where}: {problem}", entry] = None
 
     def report(self) -> str:
-        """List the findings."""
-        lines = list(self.lines)
-        if len(lines) > _SHOWN:
-            lines[_SHOWN:] = [f"- and {len(lines) - _SHOWN} more"]
-        return "\n".join(line if len(line) < 1000 else f"{line[:1000]}..." for line in lines)
+        """List the findings, one a line."""
+        lines = []
+        for problem, entry in list(self._found)[:_SHOWN]:
+            if len(problem) > _LONGEST_PROBLEM:
+                problem = f"{problem[:_LONGEST_PROBLEM]}..."
+            lines.append(f"- {problem} {self.allowed.hint(entry)}" if entry else f"- {problem}")
+        if len(self._found) > _SHOWN:
+            lines.append(f"- and {len(self._found) - _SHOWN} more")
+        return "\n".join(lines)
 
     def refuse(self, advice: str = "Change the Compose file") -> None:
-        """Raise if there is any finding."""
-        if self.lines:
+        """Raise `InvalidToolCallError` if there is any finding."""
+        if self:
             raise InvalidToolCallError(
                 f"Refused, because this would reach beyond the project:\n{self.report()}\n"
                 f'{advice}, or ask the operator to add an entry shown to docker_tool\'s "allow" '

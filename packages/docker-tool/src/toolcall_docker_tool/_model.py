@@ -1,26 +1,26 @@
-"""Have Compose resolve a call's files into one model, and write that model out to be run."""
+"""A resolved Compose model, and questions about it that need neither the disk nor the engine."""
 
-import hashlib
-import json
-import os
-import re
-from collections.abc import Callable, Iterable, MutableMapping
+import copy
+import posixpath
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
-
-import attrs
 
 from toolcall_spi import InvalidToolCallError
 
-from ._arguments import Arguments
-from ._client import Client, Unfinished, flags
-from ._findings import Findings
-from ._output import tidy_warnings
-from ._stage import Scope, Stage
-
 Model = dict[str, Any]
 """Compose's canonical JSON form of a project, with each `$` standing for itself."""
+Service = dict[str, Any]
+"""An entry of a model's `services`."""
+Mount = dict[str, Any]
+"""An entry of a service's `volumes`, in the long syntax."""
 
-_CACHED_MODELS = 16
+COMPOSE_LABEL = "com.docker.compose."
+TIME_ZONE_FILES = ("/etc/localtime", "/etc/timezone")
+"""Many files mount these to give a container the host's time zone, and they tell nothing else."""
+
+# Compose has applied these keys already. Left in, they would have it read the files again.
+_APPLIED = ("env_file", "label_file", "extends", "profiles")
+_FOR_BUILD = ("build", "image", "platform")
 
 
 def map_strings(value: Any, change: Callable[[str], str], *, keys: bool = True) -> Any:
@@ -35,140 +35,68 @@ def map_strings(value: Any, change: Callable[[str], str], *, keys: bool = True) 
     return change(value) if isinstance(value, str) else value
 
 
-class Loader:
-    """Loads the model of one call. `cache` outlives the call, and is keyed by all the inputs."""
-
-    def __init__(
-        self,
-        args: Arguments,
-        client: Client,
-        findings: Findings,
-        scratch: str,
-        cache: MutableMapping[bytes, tuple[str, str]],
-    ) -> None:
-        files = findings.files
-        self._args = args
-        self._client = client
-        self._findings = findings
-        self._scratch = scratch
-        self._cache = cache
-        self.file = files.argument("compose_file", args.compose_file or "")
-        self.folder = os.path.dirname(self.file)
-        self._files = [
-            self.file,
-            *(files.argument("override_files", f) for f in args.override_files),
-        ]
-        self._env_files = [files.argument("env_file", path) for path in args.env_file]
-        self._pwd = files.argument("working_directory", args.working_directory or self.folder)
-        self._stage = Stage(f"{scratch}/files", findings, self._interpolate)
-        self.warnings = ""
-
-    def load(self) -> Model:
-        """Return the model, with the call's service in it even if its profile is not active."""
-        stage = self._stage
-        try:
-            default = f"{self.folder}/.env"
-            paths = self._env_files or ([default] if os.path.isfile(default) else [])
-            given = self._args.environment
-            env_files = [stage.env_file("env_file", path, given) for path in paths]
-            scope = (stage.variables_file(given), *env_files)
-            copies = [
-                stage.compose_file("compose_file", f, self.folder, scope) for f in self._files
-            ]
-            present = [copy for copy in copies if copy]
-        finally:
-            root = self._findings.files.root
-            self._client.env_files += [os.path.relpath(p, root) for p in stage.env_files]
-            for (section, _), value in stage.variables.items():
-                self._client.variables.append((section, value))  # "secrets" is a secret's name
-        if not present:
-            self._findings.refuse()
-        model, self.warnings = self._config(present, scope)
-        service = self._args.service
-        if service and service not in model["services"]:
-            model, self.warnings = self._config(present, scope, "--profile=*")
-        self._learn_secrets(model)
-        return model
-
-    def write(self, model: Model) -> tuple[list[str], dict[str, str]]:
-        """Store a checked model. Return the flags and variables that make Compose run just that."""
-        model = map_strings(model, lambda text: text.replace("$", "$$"), keys=False)
-        # No env file is given, as a builder would inherit LD_PRELOAD and the like from it.
-        env = {"COMPOSE_MENU": "0"}
-        if self._args.service:
-            env["COMPOSE_IGNORE_ORPHANS"] = "1"  # the other services are only left out
-        for section in ("secrets", "configs"):
-            for name, entry in model.get(section, {}).items():
-                if "environment" in entry:
-                    entry["environment"] = variable = f"TOOLCALL_VALUE_{len(env)}"
-                    env[variable] = self._stage.variables.get((section, name), "")
-        # Compose would fill these in from the client's own environment.
-        private = {*env, *self._client.environment()}
-        for service in model["services"].values():
-            for table in (service.get("environment", {}), service.get("build", {}).get("args", {})):
-                for name in [name for name in private if table.get(name, "") is None]:
-                    del table[name]
-        # The containers' label then ends in the file that they came from, as it does by hand.
-        path = f"{self._scratch}/model{self.file}"
-        os.makedirs(os.path.dirname(path), exist_ok=True)
-        with open(path, "w", encoding="utf-8") as file:
-            file.write(_UNPRINTABLE.sub(_escape, json.dumps(model, ensure_ascii=False, indent=0)))
-        return [f"--file={path}", f"--project-directory={self.folder}"], env
-
-    def _interpolate(self, text: str, scope: Scope) -> str:
-        document = json.dumps({"name": "x", "services": {}, "x-text": text}, ensure_ascii=False)
-        probe = self._stage.write("/probe", _UNPRINTABLE.sub(_escape, document).encode())
-        return str(self._config([probe], scope)[0]["x-text"])
-
-    def _config(self, copies: list[str], scope: Scope, *options: str) -> tuple[Model, str]:
-        stage = self._stage
-        argv = [
-            *("compose", "--ansi=never", *options, *flags("--file", copies)),
-            *(f"--project-directory={stage.directory(self.folder)}", *flags("--env-file", scope)),
-            *("config", "--format=json"),
-        ]
-        env = self._client.environment(interpolating=True) | {"PWD": self._pwd}
-        inputs = repr((argv, env, stage.contents)).replace(self._scratch, "")
-        key = hashlib.sha256(inputs.encode()).digest()
-        if (answer := self._cache.get(key)) is None:
-            outcome = self._client.attempt(*argv, env=env)
-            stderr = tidy_warnings(stage.original(outcome.stderr))
-            if not outcome.ok:
-                raise Unfinished(attrs.evolve(outcome, stdout="", stderr=stderr))
-            if len(self._cache) >= _CACHED_MODELS:
-                self._cache.clear()
-            answer = self._cache[key] = (stage.original(outcome.stdout), stderr)
-        model = map_strings(json.loads(answer[0]), lambda text: text.replace("$$", "$"))
-        model.setdefault("services", {})
-        return model, answer[1]
-
-    def _learn_secrets(self, model: Model) -> None:
-        files = self._findings.files
-        for service in model["services"].values():
-            for table in (service.get("environment", {}), service.get("build", {}).get("args", {})):
-                self._client.variables += [item for item in table.items() if item[1]]
-        for entry in model.get("secrets", {}).values():
-            real = files.resolve(entry.get("file", ""))
-            if real and os.path.isfile(real) and os.path.getsize(real) < 65536:
-                text = (files.read(real) or b"").decode(errors="replace")
-                self._client.variables.append(("SECRET", text.strip()))
-
-
-# YAML takes these only as escapes, and has no surrogate pairs, so ensure_ascii will not do.
-_UNPRINTABLE = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
-
-
-def _escape(match: re.Match[str]) -> str:
-    return f"\\u{ord(match[0]):04x}"
-
-
 def image_of(model: Model, name: str) -> str:
     """Return the image that a service runs."""
     return str(model["services"][name].get("image", f"{model['name']}-{name}"))
 
 
-def select(model: Model, names: Iterable[str], *, building: bool = False) -> Model:
-    """Return only these services, those that they bring with them, and what all of those use."""
+def variable_tables(service: Service) -> list[dict[str, str | None]]:
+    """Return a service's environment and its build arguments."""
+    return [service.get("environment", {}), service.get("build", {}).get("args", {})]
+
+
+def target_of(mount: Mount) -> str:
+    """Return a mount's place in the container, in normal form."""
+    target: str = mount.get("target", "")
+    return posixpath.normpath("/" + target.lstrip("/"))
+
+
+def volume_givers(service: Service) -> list[str]:
+    """Return the services whose mounts this one takes with `volumes_from`."""
+    return [source.partition(":")[0] for source in service.get("volumes_from", ())]
+
+
+def shared_with(service: Service) -> set[str]:
+    """Return the services whose mounts or namespaces this one takes."""
+    modes = (service.get(key, "") for key in ("network_mode", "pid", "ipc"))
+    joined = {mode.removeprefix("service:") for mode in modes if mode.startswith("service:")}
+    return joined.union(volume_givers(service))
+
+
+def mounts_of(model: Model, name: str) -> list[Mount]:
+    """Return a service's own mounts, then those that it gets through `volumes_from`."""
+    services = model["services"]
+    names = [name]
+    for taker in names:
+        names += sorted(set(volume_givers(services[taker])).intersection(services) - set(names))
+    return [mount for giver in names for mount in services[giver].get("volumes", ())]
+
+
+def mounted_paths(model: Model, name: str) -> Iterator[str]:
+    """Yield each host path that the engine looks up when it starts a service's container."""
+    for mount in mounts_of(model, name):
+        if mount["type"] == "bind":
+            yield mount.get("source", "")
+        else:
+            volume = model.get("volumes", {}).get(mount.get("source"), {})
+            yield volume.get("driver_opts", {}).get("device", "")
+    for section in ("secrets", "configs"):
+        for grant in model["services"][name].get(section, ()):
+            yield model.get(section, {}).get(grant["source"], {}).get("file", "")
+
+
+def select(
+    model: Model, names: Iterable[str], *, dependencies: bool = True, building: bool = False
+) -> Model:
+    """Return a copy with only these services, those that they need, and what all of those use.
+
+    Args:
+        dependencies: If false, leave out those that only `depends_on` names.
+        building: Keep only what a build needs of each service.
+
+    Raises:
+        InvalidToolCallError: The model has no such service.
+    """
     services = model["services"]
     pending = list(names)
     for name in pending:
@@ -177,35 +105,44 @@ def select(model: Model, names: Iterable[str], *, building: bool = False) -> Mod
             raise InvalidToolCallError(
                 f'The Compose file has no service "{name}". It has: {known}.'
             )
-    kept: dict[str, Any] = {}
+    kept: dict[str, Service] = {}
     while pending:
-        if (name := pending.pop()) in kept or name not in services:
+        name = pending.pop()
+        if name in kept or name not in services:
             continue
+        service = kept[name] = {
+            key: value
+            for key, value in services[name].items()
+            if (key in _FOR_BUILD if building else key not in _APPLIED)
+        }
         # Compose lists links, volumes_from and `service:` modes under depends_on too.
-        service = kept[name] = {k: v for k, v in services[name].items() if k not in _INLINED}
-        if building:
-            kept[name] = service = {k: v for k, v in service.items() if k in _FOR_BUILD}
         needs = {n: how for n, how in service.pop("depends_on", {}).items() if n in services}
+        if not dependencies:
+            linked = {link.partition(":")[0] for link in service.get("links", ())}
+            needs = {n: how for n, how in needs.items() if n in linked | shared_with(service)}
         if needs:
             service["depends_on"] = needs
         contexts = service.get("build", {}).get("additional_contexts", {}).values()
-        pending += [*needs, *(c[8:] for c in contexts if c.startswith("service:"))]
+        bases = [c.removeprefix("service:") for c in contexts if c.startswith("service:")]
+        pending += [*needs, *bases]
 
-    used: dict[str, set[str]] = {"networks": set(), "volumes": set()}
-    used |= {"secrets": set(), "configs": set()}
-    for service in kept.values():
+    selected = {"name": model["name"], "services": dict(sorted(kept.items()))}
+    for section, keys in _used_by(kept.values()).items():
+        entries = {key: entry for key, entry in model.get(section, {}).items() if key in keys}
+        if entries:
+            selected[section] = entries
+    if "models" in model and any("models" in service for service in kept.values()):
+        selected["models"] = model["models"]
+    return copy.deepcopy(selected)
+
+
+def _used_by(services: Iterable[Service]) -> dict[str, set[str]]:
+    used: dict[str, set[str]] = {
+        key: set() for key in ("networks", "volumes", "secrets", "configs")
+    }
+    for service in services:
         for part in (service, service.get("build", {})):
             used["networks"].update(part.get("networks", ()))
             for section in ("volumes", "secrets", "configs"):
                 used[section].update(entry.get("source") for entry in part.get(section, ()))
-    selected = {"name": model["name"], "services": dict(sorted(kept.items()))}
-    for section, keys in used.items():
-        if entries := {k: v for k, v in model.get(section, {}).items() if k in keys}:
-            selected[section] = entries
-    if "models" in model and any("models" in service for service in kept.values()):
-        selected["models"] = model["models"]
-    return selected
-
-
-_INLINED = ("env_file", "label_file", "extends", "develop", "profiles")
-_FOR_BUILD = ("build", "image", "platform")
+    return used

@@ -1,107 +1,103 @@
 """docker_tool: its definition and its factory."""
 
+import re
 import threading
-from collections.abc import Iterator
-from functools import partial
-from pathlib import Path
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
-from toolcall_command_executor import CommandError, Executor, SandboxPolicy, find_program
-from toolcall_safe_path import PathError, PathPolicy, Root
-from toolcall_spi import (
-    Check,
-    Context,
-    Factory,
-    Project,
-    Tool,
-    ToolConfigurationError,
-    ToolError,
-    tool,
-)
+from toolcall_command_executor import CommandError
+from toolcall_command_executor.tools import Programs, program_factory
+from toolcall_safe_path.tree import Selection
+from toolcall_spi import Check, Context, Tool, ToolError, tool
 
-from ._arguments import READ_ONLY, Arguments, Settings
-from ._client import INSTALL_COMPOSE, INSTALL_DOCKER, Client, Unfinished
+from ._arguments import PARAMETERS, READ_ONLY, Arguments, Settings
+from ._engine.cli import INSTALL_COMPOSE, INSTALL_DOCKER, DockerCli, Unfinished
 
 if TYPE_CHECKING:
-    from ._docker import Docker
+    from ._dispatch import Dispatcher
 
 DESCRIPTION = (
-    "Run the project's Docker Compose stack and manage containers. list shows containers; start, "
-    "stop and restart take one. compose_up starts services detached, and its success only means "
-    "that they started: compose_wait gives a service's exit code, compose_logs its output. "
-    "compose_exec runs a command in a running service, compose_run in a new container that is "
-    "then removed. compose_build builds an image, compose_config shows the resolved model, "
-    "compose_down removes containers and keeps volumes. Check HTTP endpoints with compose_exec "
-    "(curl, wget). Paths are relative to the project root. Host paths outside it and host "
-    "privileges are refused. Secrets are masked in output."
+    "Run the project's Docker Compose stack, also one that the user started. compose_up starts "
+    "services detached: compose_wait gives an exit code, compose_logs the output. compose_exec "
+    "runs a command in a running service, compose_run in a new container. list, start, stop and "
+    "restart are for single containers. Paths start at the project root. Host paths outside it "
+    "and host privileges are refused."
 )
 
-
-def _executor(settings: Settings, project: Project) -> Executor:
-    try:
-        return Executor(Root(settings.base_path, project[PathPolicy]), project[SandboxPolicy])
-    except PathError as error:
-        raise ToolConfigurationError(f'docker_tool, "base_path": {error}') from error
+_COMPOSE_FILE = re.compile(r"compose[^/]*\.ya?ml\Z")
 
 
-def _create(settings: Settings, project: Project) -> Tool:
-    executor, lock = _executor(settings, project), threading.Lock()
-    docker: Docker | None = None
+class _DockerTool:
+    """Puts off the real work, whose imports would slow the start of every toolbox."""
 
-    def call(args: Arguments, context: Context) -> dict[str, Any]:
-        # Imported on use: YAML and the policy would slow the start of every toolbox.
-        from ._docker import Docker
+    def __init__(self, settings: Settings, programs: Programs) -> None:
+        self._settings = settings
+        self._programs = programs
+        self._lock = threading.Lock()
+        self._dispatcher: Dispatcher | None = None
+        self._compose_files: Selection | None = None
 
-        nonlocal docker
-        with lock:
-            docker = docker or Docker(settings, executor)
-        return docker.call(args, context)
+    def call(self, args: Arguments, context: Context) -> dict[str, Any]:
+        return self._started().call(args, context)
 
+    def published_ports(self) -> Iterable[int]:
+        """Return the stack's ports. The engine is left alone for a project with no Compose file."""
+        if self._dispatcher is None:
+            self._compose_files = self._compose_files or self._programs.workspace.index.select(
+                lambda path, entry: entry.role == "own" and _COMPOSE_FILE.search(path)
+            )
+            if not self._compose_files.paths():
+                return ()
+        return self._started().stack.ports()
+
+    def close(self) -> None:
+        if self._dispatcher:
+            self._dispatcher.stack.close()
+
+    def _started(self) -> "Dispatcher":
+        from ._dispatch import Dispatcher
+
+        with self._lock:
+            self._dispatcher = self._dispatcher or Dispatcher(self._programs, self._settings)
+            return self._dispatcher
+
+
+def _create(settings: Settings, programs: Programs) -> Tool:
+    docker = _DockerTool(settings, programs)
+    programs.executor.host_ports.add_source(docker.published_ports)
     return tool(
-        call,
-        close=lambda: docker.close() if docker else None,
+        docker.call,
+        close=docker.close,
         name="docker_tool",
         description=DESCRIPTION,
-        parameters=Arguments,
+        parameters=PARAMETERS,
         tags=("docker", "compose"),
         read_only=lambda args: args.action in READ_ONLY,
     )
 
 
-def _for_project(root: Path) -> dict[str, Any]:
-    return {"base_path": root}
-
-
-def _is_available(settings: Settings, project: Project) -> bool:
-    return find_program(settings.docker_path, settings.base_path) is not None
-
-
-def _diagnose(settings: Settings, project: Project) -> Iterator[Check]:
-    if not (program := find_program(settings.docker_path, settings.base_path)):
-        yield Check("docker", False, INSTALL_DOCKER.format(settings.docker_path))
-        return
-    yield Check("docker", True, program)
-    client = partial(Client, _executor(settings, project), settings, Context(), 15)
+def _checks(settings: Settings, programs: Programs) -> Iterator[Check]:
+    cli = DockerCli(programs, settings, timeout=15)
+    yield Check("docker", True, cli.program)
     try:
-        version = client().attempt("compose", "version")
+        version = cli.ask("compose", "version")
         yield Check("compose", version.ok, version.stdout.strip() or INSTALL_COMPOSE)
     except (ToolError, CommandError, Unfinished):
         yield Check("compose", False, INSTALL_COMPOSE)
     try:
-        [server] = client().table("version", version=".Server.Version")
-        yield Check("engine", True, f"Docker Engine {server['version']}")
-    except (ToolError, CommandError) as error:
+        with cli.connect() as engine:
+            server = engine.get("/version")
+        yield Check("engine", True, f"Docker Engine {server['Version']}")
+    except ToolError as error:
         yield Check("engine", False, str(error))
-    except Unfinished:
-        yield Check("engine", False, "The Docker engine did not answer in 15 s. Restart it.")
 
 
-docker_tool = Factory(
+docker_tool = program_factory(
     "docker_tool",
-    settings=Settings,
-    create=_create,
-    for_project=_for_project,
-    project_settings=(PathPolicy, SandboxPolicy),
-    is_available=_is_available,
-    diagnose=_diagnose,
+    Settings,
+    _create,
+    program="docker_path",
+    install=INSTALL_DOCKER,
+    checks=_checks,
+    confined=False,
 )

@@ -5,3 +5,4 @@ services:
     labels: !reset
   worker:
     extends: web
+    ports: !reset []

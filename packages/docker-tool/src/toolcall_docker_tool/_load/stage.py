@@ -15,27 +15,48 @@ from pathlib import Path
 
 from toolcall_spi import InvalidToolCallError
 
-from . import _yaml
-from ._findings import Findings
-from ._policy import UNKNOWN, is_remote, unknown_keys
-from ._yaml import Node
+from .._check.keys import UNKNOWN, unknown_keys
+from .._check.paths import check_path
+from .._files import ProjectFiles
+from .._findings import Findings
+from . import yaml_tree
+from .yaml_tree import Node
 
 MAX_FILES = 500
 MAX_BYTES = 32_000_000
 _TOP_LEVEL = {"version", "name", "include", "services", "models"}
 _RESOURCES = {"networks", "volumes", "secrets", "configs"}
+_REMOTE = re.compile(r"[A-Za-z][\w+.-]*://|git@|github\.com/|[\w.-]+@[\w.-]+:")
 
 Scope = tuple[str, ...]
 """The copies of the env files that variables come from; a later one wins."""
 
 
 class Stage:
-    """The copies for one call. `interpolate` has Compose expand the variables in a text."""
+    """The copies for one call.
+
+    Args:
+        folder: Where the copies go.
+        findings: Gets each reference that is refused. It is left out of the copy.
+        interpolate: Has Compose expand the variables in a text.
+
+    Attributes:
+        contents: What each copy holds, by its path.
+        sources: The real path of each file that was read.
+        env_files: Those of them that are env or label files in the project.
+        services: Each service as the files spell it, once for each file that does.
+        variables: The value of each secret and config that names a variable, by section and key.
+    """
 
     def __init__(
-        self, folder: str, findings: Findings, interpolate: Callable[[str, Scope], str]
+        self,
+        folder: str,
+        files: ProjectFiles,
+        findings: Findings,
+        interpolate: Callable[[str, Scope], str],
     ) -> None:
         self._folder = folder
+        self._files = files
         self._findings = findings
         self._interpolate = interpolate
         self._marks = re.compile(f"{re.escape(folder)}|~copy[0-9]+~")
@@ -43,9 +64,10 @@ class Stage:
         self._including: list[str] = []
         self._size = 0
         self.contents: dict[str, bytes] = {}
+        self.sources: set[str] = set()
         self.env_files: list[str] = []
+        self.services: dict[str, list[Node]] = {}
         self.variables: dict[tuple[str, str], str] = {}
-        """The value of each secret and config that names a variable, by section and key."""
 
     def original(self, text: str) -> str:
         """Turn the paths of copies back into those of the project."""
@@ -74,18 +96,19 @@ class Stage:
 
         The `overridden` variables are renamed, or the file's other lines would still see them.
         """
-        real = self._findings.path(where, path) if path != os.devnull else None
+        real = None if path == os.devnull else check_path(where, path, self._files, self._findings)
         if real is None:
             return self.variables_file({})
         key = ("env", path, *overridden)
         if key not in self._copies:
             copy = self._reserve(key, path)
-            if (data := self._findings.files.read(real)) is not None:
+            data = self._read(real)
+            if data is not None:
                 if b"\0" in data:
                     raise InvalidToolCallError(f"{path} is not UTF-8 text. Save it as UTF-8.")
                 # Compose would read a file with CR line ends as one long value.
                 data = re.sub(rb"\r(?!\n)", b"\n", data)
-                if self._findings.files.resolve(real):
+                if self._files.resolve(real):
                     self.env_files.append(real)
                 for name in map(re.escape, overridden):
                     line = rf"(?m)^([ \t]*(?:export[ \t]+)?){name}(?=[ \t]*[=:])".encode()
@@ -97,9 +120,10 @@ class Stage:
         self, where: str, path: str, base: str, scope: Scope, *, extended: bool = False
     ) -> str | None:
         """Copy a Compose file whose relative paths start at `base`, and all that it refers to."""
-        if (real := self._findings.path(where, path)) is None:
+        real = check_path(where, path, self._files, self._findings)
+        if real is None:
             return None
-        if self._findings.files.is_secret(real):
+        if self._files.is_secret(real):
             raise InvalidToolCallError(
                 f"{where}: {path} holds secrets, so it is not read as a Compose file. The operator "
                 'can list it in "allow_secret_paths".'
@@ -108,18 +132,25 @@ class Stage:
         if key in self._copies:
             return self._copies[key]
         copy = self._reserve(key, path)
-        if (data := self._findings.files.read(real)) is None:
+        data = self._read(real)
+        if data is None:
             raise InvalidToolCallError(f"{where}: {path} does not exist.")
         try:
-            documents = [d for d in _yaml.load(data) if d.fields or d.items]
-        except _yaml.YamlError as error:
+            documents = [d for d in yaml_tree.load(data) if d.fields or d.items]
+        except yaml_tree.YamlError as error:
             raise InvalidToolCallError(f"{path} is not valid YAML: {error}.") from None
         for document in documents:
             if extended:
                 document.value = {k: v for k, v in document.fields.items() if k == "services"}
             self._document(document.fields, base, scope)
-        self._store(copy, _yaml.dump(documents))
+        self._store(copy, yaml_tree.dump(documents))
         return copy
+
+    def _read(self, real: str) -> bytes | None:
+        data = self._files.read(real)
+        if data is not None:
+            self.sources.add(real)
+        return data
 
     def _reserve(self, key: tuple[object, ...], path: str) -> str:
         if len(self._copies) >= MAX_FILES:
@@ -139,17 +170,21 @@ class Stage:
     def _document(self, top: dict[str, Node], base: str, scope: Scope) -> None:
         for key in list(top):
             known = key in _TOP_LEVEL or key in _RESOURCES or key.startswith("x-")
-            if not known and not self._findings.add(key, UNKNOWN, key):
+            if not known and key not in self._findings.allowed:
+                self._findings.add(key, UNKNOWN, key)
                 del top[key]
         for name, service in top.get("services", Node({})).fields.items():
             # Compose might read a file that such a key names, and quote it.
             for at, holder, key in unknown_keys(f"services.{name}", service):
-                if not self._findings.add(at, UNKNOWN, at):
+                if at not in self._findings.allowed:
+                    self._findings.add(at, UNKNOWN, at)
                     del holder.fields[key]
             self._service(f"services.{name}", service.fields, base, scope)
+            self.services.setdefault(name, []).append(service)
         for section in ("secrets", "configs"):
             for name, entry in top.get(section, Node({})).fields.items():
-                if variable := entry.fields.get("environment", Node("")).text:
+                variable = entry.fields.get("environment", Node("")).text
+                if variable:
                     text = f"${{{self._expand(variable, scope)}-}}"
                     self.variables[section, name] = self._expand(text, scope)
         if "include" in top:
@@ -160,13 +195,16 @@ class Stage:
         for key in ("env_file", "label_file"):
             for entry in service.get(key, Node([])).items:
                 node = entry.fields.get("path", entry)
-                if (path := self._locate(f"{where}.{key}", node, base, scope)) is not None:
+                path = self._locate(f"{where}.{key}", node, base, scope)
+                if path is not None:
                     _point(node, self.env_file(f"{where}.{key}", path))
-        if file := service.get("extends", Node({})).fields.get("file"):
+        file = service.get("extends", Node({})).fields.get("file")
+        if file:
             at = f"{where}.extends.file"
             path = self._locate(at, file, base, scope)
             folder = os.path.dirname(path or "")
-            if copy := path and self.compose_file(at, path, folder, scope, extended=True):
+            copy = path and self.compose_file(at, path, folder, scope, extended=True)
+            if copy:
                 _point(file, copy)
             else:
                 del service["extends"]
@@ -179,16 +217,19 @@ class Stage:
 
         def paths(key: str) -> list[str]:
             nodes = fields.get(key, Node([])).items
-            return [p for n in nodes if (p := self._locate(f"include.{key}", n, base, scope))]
+            return list(
+                filter(None, (self._locate(f"include.{key}", n, base, scope) for n in nodes))
+            )
 
-        if not (files := paths("path")):
+        files = paths("path")
+        if not files:
             return None
         if files[0] in self._including or len(self._including) > 20:
             raise InvalidToolCallError(f"include: {files[0]} includes itself, or lies too deep.")
         folder = (paths("project_directory") or [os.path.dirname(files[0])])[0]
         env_files = [self.env_file("include.env_file", path) for path in paths("env_file")]
-        if not env_files and os.path.isfile(default := f"{folder}/.env"):
-            env_files = [self.env_file("include.env_file", default)]
+        if not env_files and os.path.isfile(f"{folder}/.env"):
+            env_files = [self.env_file("include.env_file", f"{folder}/.env")]
         # The including project's variables win, and the included one's may refer to them.
         inner = (*scope, *env_files, *scope) if env_files else scope
         if len(inner) > MAX_FILES:
@@ -213,7 +254,7 @@ class Stage:
                 raise InvalidToolCallError(f"{where} must be a path.")
             return None
         path = self._expand(node.text, scope)
-        if is_remote(path):
+        if _REMOTE.match(path):
             problem = f"{path} is remote, and cannot be checked; keep a copy in the project"
             self._findings.add(where, problem, None)
             _point(node, self.variables_file({}))
@@ -230,10 +271,12 @@ class Stage:
 
 
 def _literal(text: str) -> Node:
+    """Return a scalar in which Compose expands no variable."""
     return Node(text.replace("$", "$$"))
 
 
 def _point(node: Node, path: str) -> None:
+    """Make a reference to a file name another path."""
     node.value, node.plain = _literal(path).value, False
     if node.tag not in ("!reset", "!override"):
         node.tag = None

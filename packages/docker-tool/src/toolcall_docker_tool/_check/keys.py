@@ -1,23 +1,15 @@
 """Which parts of a resolved Compose model are safe, key by key. An unlisted key is refused."""
 
 import ipaddress
-import os
 import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from ._findings import Findings
-from ._mounts import (
-    check_shared_mounts,
-    check_volume_driver,
-    limit_restarts,
-    replace_stock_mounts,
-    secure_mounts,
-)
-from ._yaml import Node
+from .._findings import Findings
+from .._load.yaml_tree import Node
+from .._model import COMPOSE_LABEL
 
 UNKNOWN = "is not a key that is known to be safe"
-COMPOSE_LABEL = "com.docker.compose."
 
 # A rule yields the offending parts of a key's value: each a reason, and the text (if any) that
 # tells it from the key's other findings in the `allow` setting.
@@ -25,20 +17,15 @@ Rule = Callable[[Any], Iterator[tuple[str, str]]]
 # None accepts any value; a mapping is the shape of a value, or of each item of a list.
 Shape = Mapping[str, "Rule | Shape | None"]
 
-_ENGINE_NAME = re.compile(r"[A-Za-z0-9][\w.-]*", re.ASCII)
-_REMOTE = re.compile(r"[A-Za-z][\w+.-]*://|git@|github\.com/|[\w.-]+@[\w.-]+:")
-
-
-def is_remote(path: str) -> bool:
-    """Whether Compose would fetch this rather than open it."""
-    return bool(_REMOTE.match(path))
-
 
 def _any(names: str) -> dict[str, None]:
+    """Accept any value of these keys."""
     return dict.fromkeys(names.split())
 
 
 def _never(reason: str) -> Rule:
+    """Refuse the key as a whole, unless it is empty or false."""
+
     def rule(value: Any) -> Iterator[tuple[str, str]]:
         if value:
             yield reason, ""
@@ -59,6 +46,7 @@ def _only(pattern: str, reason: str) -> Rule:
 
 
 def _each(reason: str) -> Rule:
+    """Refuse each item on its own, so that the operator can allow them one by one."""
     return _only("", reason)
 
 
@@ -91,7 +79,7 @@ _ROLLOUT = _any("parallelism delay failure_action monitor max_failure_ratio orde
 _CACHE = "reads or writes a cache outside the engine"
 
 _BUILD: Shape = {
-    # The paths are checked by _check_build.
+    # The paths are checked by `check_model`.
     **_any("context dockerfile additional_contexts dockerfile_inline args no_cache"),
     **_any("no_cache_filter provenance sbom pull target shm_size extra_hosts tags ulimits"),
     "platforms": None,
@@ -107,7 +95,7 @@ _BUILD: Shape = {
     "ssh": _never("hands the host's SSH agent or keys to the build"),
 }
 
-_SERVICE: Shape = {
+SERVICE: Shape = {
     **_any("attach cap_drop command container_name cpu_count cpu_percent cpu_period cpu_quota"),
     **_any("cpu_rt_period cpu_rt_runtime cpu_shares cpus cpuset depends_on dns dns_opt"),
     **_any("dns_search domainname entrypoint environment expose extra_hosts group_add hostname"),
@@ -116,9 +104,9 @@ _SERVICE: Shape = {
     **_any("shm_size stdin_open stop_grace_period stop_signal storage_opt tmpfs tty ulimits user"),
     # The engine takes only sysctls of the container's own namespaces.
     **_any("working_dir sysctls"),
-    # Gone from the model that runs: the first three are inlined, and only `watch` uses the last.
+    # The first three are gone from the model that runs, and only `watch` uses the last.
     **_any("env_file label_file extends develop"),
-    # Checked in check_service, and by `Resources`.
+    # Checked by `check_model` and `Ownership`.
     **_any("use_api_socket networks"),
     "annotations": _each("is passed to the container runtime on the host"),
     "blkio_config": {
@@ -140,7 +128,7 @@ _SERVICE: Shape = {
         "placement": _any("constraints preferences max_replicas_per_node"),
         "resources": {
             "limits": _any("cpus memory pids"),
-            # `devices` is checked in check_service.
+            # `devices` is checked by `check_model`.
             "reservations": _any("cpus memory generic_resources devices"),
         },
     },
@@ -176,7 +164,7 @@ _SERVICE: Shape = {
     "userns_mode": _each(_NAMESPACE),
     "uts": _each(_NAMESPACE),
     "volumes": {
-        # The sources are checked by secure_mounts.
+        # The sources are checked by `check_mounts`.
         **_any("source target read_only consistency"),
         "type": _only("bind|volume|tmpfs|image", "mounts something of the host"),
         "bind": {
@@ -196,8 +184,8 @@ _FILE: Shape = {
     "external": _never("belongs to no project"),
     "template_driver": _each(_DRIVER),
 }
-_SECTIONS: dict[str, Shape] = {
-    # Whose they are is checked by `Resources`, and a volume's driver by check_volume_driver.
+SECTIONS: dict[str, Shape] = {
+    # Whose they are is checked by `Ownership`, and a volume's driver by `check_volume_driver`.
     "volumes": {**_any("name external driver driver_opts"), "labels": _LABELS},
     "networks": {
         **_any("name external internal enable_ipv4 enable_ipv6 attachable"),
@@ -217,16 +205,14 @@ _SECTIONS: dict[str, Shape] = {
     "secrets": {**_FILE, "driver": _each(_DRIVER), "driver_opts": _each(_DRIVER)},
     "configs": {**_FILE, "content": None},
 }
-_ATTACHMENT: Shape = {
+ATTACHMENT: Shape = {
     **_any("aliases interface_name ipv4_address ipv6_address link_local_ips mac_address"),
     **_any("priority gw_priority"),
     "driver_opts": _each("is an option of a driver on the host"),
 }
 
 
-def unknown_keys(
-    where: str, node: Node, shape: Shape = _SERVICE
-) -> Iterator[tuple[str, Node, str]]:
+def unknown_keys(where: str, node: Node, shape: Shape = SERVICE) -> Iterator[tuple[str, Node, str]]:
     """Yield the keys, at any depth of a service as written, that the policy has no ruling on.
 
     Each comes after its path and the mapping that holds it.
@@ -239,50 +225,8 @@ def unknown_keys(
                 yield f"{where}.{key}", entry, key
 
 
-def check_model(model: dict[str, Any], findings: Findings) -> None:
-    """Record what reaches the host, and make the model's paths real and its mounts safe."""
-    for name, service in model["services"].items():
-        check_service(f"services.{name}", service, findings)
-        replace_stock_mounts(f"services.{name}.volumes", service, findings)
-        secure_mounts(f"services.{name}.volumes", service.get("volumes", []), findings)
-    for section, shape in _SECTIONS.items():
-        for name, entry in model.get(section, {}).items():
-            where = f"{section}.{name}"
-            _check(where, entry, shape, findings)
-            if "file" in entry:
-                path = findings.path(f"{where}.file", entry["file"]) or entry["file"]
-                entry["file"] = path
-                if re.search(r'[,"]|[$%]\{', path):
-                    findings.add(f"{where}.file", f"{path} has a comma, a quote or a ${{", None)
-                if findings.files.reaches_engine(path):
-                    findings.add(f"{where}.file", f"{path} is a socket or a device", f"path={path}")
-            # The engine would take "/etc" for a bind mount, and "container:x" for a mode.
-            if section in ("volumes", "networks") and not _ENGINE_NAME.fullmatch(entry["name"]):
-                findings.add(f"{where}.name", f"{entry['name']} is not a valid name", None)
-            if section == "volumes":
-                check_volume_driver(where, entry.get("driver"), entry.get("driver_opts"), findings)
-    for name in model["services"]:
-        check_shared_mounts(model, name, findings)
-        limit_restarts(model, name, findings)
-
-
-def check_service(where: str, service: dict[str, Any], findings: Findings) -> None:
-    """Check all of a service but the sources of its mounts."""
-    _check(where, service, _SERVICE, findings)
-    for name, attachment in service.get("networks", {}).items():
-        _check(f"{where}.networks.{name}", attachment, _ATTACHMENT, findings)
-    # These two share a permit with the key that gives the same container.
-    if service.get("use_api_socket"):
-        permit = "path=/var/run/docker.sock"
-        findings.add(f"{where}.use_api_socket", "hands over the engine's socket", permit)
-    if service.get("deploy", {}).get("resources", {}).get("reservations", {}).get("devices"):
-        at = f"{where}.deploy.resources.reservations.devices"
-        findings.add(at, "uses devices of the host", f"{where}.gpus")
-    if "build" in service:
-        _check_build(f"{where}.build", service["build"], findings)
-
-
-def _check(where: str, value: Any, shape: Shape, findings: Findings) -> None:
+def check_keys(where: str, value: Any, shape: Shape, findings: Findings) -> None:
+    """Hold a mapping, or each item of a list, to the rules of its shape."""
     for entry in value if isinstance(value, list) else [value or {}]:
         for key, item in entry.items():
             at = f"{where}.{key}"
@@ -290,38 +234,7 @@ def _check(where: str, value: Any, shape: Shape, findings: Findings) -> None:
             if key not in shape and not key.startswith("x-"):
                 findings.add(at, UNKNOWN, at)
             elif isinstance(rule, Mapping):
-                _check(at, item, rule, findings)
+                check_keys(at, item, rule, findings)
             elif rule is not None:
                 for reason, detail in rule(item):
                     findings.add(at, reason, f"{at}={detail}" if detail else at)
-
-
-def _check_build(where: str, build: dict[str, Any], findings: Findings) -> None:
-    def source(at: str, path: str) -> str:
-        if os.path.isabs(path):
-            return findings.path(at, path) or path
-        findings.add(at, f"{path} is fetched from outside the project", f"{at}={path}")
-        return path
-
-    context = build["context"] = source(f"{where}.context", build.get("context", "."))
-    others = build.get("additional_contexts", {})
-    for name, path in others.items():
-        if not path.startswith(("docker-image://", "service:")):
-            others[name] = source(f"{where}.additional_contexts", path)
-    # Links inside a context are sent as links, but the client follows these.
-    for folder in (context, *others.values()):
-        if os.path.isabs(folder) and findings.files.resolve(folder):
-            findings.path(f"{where}.context", f"{folder}/.dockerignore")
-    if dockerfile := build.get("dockerfile"):
-        path = os.path.join(context, dockerfile)
-        if os.path.isabs(dockerfile) or findings.files.resolve(context) or ".." in dockerfile:
-            # The client may take ".." before or after following links.
-            for form in (path, os.path.normpath(path)) if os.path.isabs(path) else ():
-                if not findings.path(f"{where}.dockerfile", form):
-                    break
-                if findings.files.resolve(form):
-                    findings.path(f"{where}.dockerfile", f"{form}.dockerignore")
-    # Buildx Bake evaluates templates in its input, and Compose escapes only some fields.
-    for key, value in build.items():
-        if key not in ("args", "dockerfile_inline", "labels") and re.search(r"[$%]\{", str(value)):
-            findings.add(f"{where}.{key}", "holds a template, which the builder would expand", None)

@@ -1,0 +1,1 @@
+"""Find a project's Compose files, and have Compose resolve them into one model."""
