@@ -68,6 +68,14 @@ def test_a_dev_server_is_started_read_and_stopped(make_box):
     assert not job(box, "stop", job_id=job_id)["running"]
 
 
+def test_a_long_install_is_started_and_awaited(make_box, root, registry):
+    registry.publish("a")
+    box = make_box(job={})
+    started = job(box, "start", command="install a --no-audit")
+    assert job(box, "wait", job_id=started["job_id"], wait_seconds=120)["exitCode"] == 0
+    assert (root / "node_modules/a/index.js").exists()
+
+
 def test_jobs_end_with_the_toolbox(make_box):
     box = make_box(job={})
     _, port = serve(box)
@@ -159,7 +167,7 @@ def test_unread_output_is_bounded(make_box, root):
         ({"action": "start"}, "needs a command"),
         ({"action": "read"}, "needs the job_id"),
         ({"action": "stop", "job_id": 7}, "no job 7"),
-        ({"action": "start", "command": "install"}, "npm_tool"),
+        ({"action": "start", "command": "publish"}, "safe_mode"),
         ({"action": "start", "command": "run dev --prefix=.."}, "safe_mode"),
         ({"action": "start", "command": "run dev &"}, "shell"),
         ({"action": "start", "command": "run dev", "cwd": ".."}, "cwd"),

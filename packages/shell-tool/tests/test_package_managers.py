@@ -158,6 +158,22 @@ def test_a_pnpm_workspace_with_a_store_of_the_users_choice(use, sh, root, home, 
     person(web, "pnpm add c")
 
 
+def test_pnpms_own_folder_may_be_on_the_path(use, sh, root, home, monkeypatch):
+    use("pnpm 10")
+    (home / "pnpm").mkdir()
+    monkeypatch.setenv("PNPM_HOME", str(home / "pnpm"))
+    monkeypatch.setenv("PATH", f"{os.environ['PATH']}:{home}/pnpm")
+    passes(sh("pnpm add a && mkdir -p $PNPM_HOME/.tools"))
+    assert not contents(home / "pnpm")
+    person(root, "pnpm add b")
+
+
+def test_a_registry_that_wants_a_login_gets_a_note(sh, root, registry):
+    registry.authorization = "Bearer secret"
+    project(root)
+    assert "pass_credentials" in sh("npm install a")["notes"][0]
+
+
 def test_no_credential_enters_the_private_home(sh, home, registry):
     (home / ".bunfig.toml").write_text(
         f'[install]\nregistry = {{ url = "https://me:{TOKEN}@r.invalid", token = "{TOKEN}" }}\n'

@@ -155,6 +155,13 @@ def test_a_refused_write_names_the_setting(sh, root, command):
     assert notes(sh(command)).startswith(".vscode/settings.json is protected")
 
 
+@pytest.mark.needs("node")
+def test_nodes_misleading_error_for_a_new_folder_is_explained(sh):
+    assert "write_paths" in notes(
+        sh("""node -e 'fs.promises.mkdir("/usr/lib/a/b", {recursive: true})'""")
+    )
+
+
 def test_a_path_outside_names_the_setting_and_the_setting_opens_it(make_box, root):
     shared = write(root.parent / "shared/lib.js", "shared")
     for path in (shared, "../shared/lib.js"):

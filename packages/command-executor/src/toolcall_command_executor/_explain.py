@@ -21,7 +21,8 @@ GIT_IS_READ_ONLY = "The repository's own data is read-only in the sandbox, so gi
 _MAX_NOTES = 3
 _SEARCHED = 20_000  # Characters at each end of the output.
 _REFUSED = re.compile(
-    r"read-only file ?system|\bEROFS\b|\bEBUSY\b|resource busy|\bEPERM\b|operation not permitted",
+    r"read-only file ?system|\bEROFS\b|\bEBUSY\b|resource busy|\bEPERM\b|operation not permitted"
+    r"|ENOENT: no such file or directory, mkdir",  # Node's recursive mkdir hides the true error.
     re.IGNORECASE,
 )
 _MISSING = re.compile(

@@ -15,7 +15,7 @@ import shutil
 import stat
 import threading
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from toolcall_safe_path import Root
@@ -25,7 +25,8 @@ from ._errors import CommandError
 
 # An install changes at least one of these, relative to the dependency folder.
 _INSTALL_MARKS = (".", ".pnpm", ".bun", ".bin", ".modules.yaml", ".yarn-state.yml", "../bun.lock")
-_PYTHON_PACKAGES = "lib/*/site-packages"
+# Folders that hold packages are marks too, in `node_modules` and in a virtual environment's `lib`.
+_PACKAGE_FOLDERS = ("@*", "py*/site-packages")
 _OPEN_FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 _RECORD = "separated.json"
 
@@ -67,28 +68,37 @@ class HardLinks:
 
     def _update(self, folder: str) -> None:
         path = f"{self._root.path}/{folder}"
-        known, marks = self._done.get(folder, {}), _marks(path)
+        known = self._done.get(folder, {})
+        marks = _marks(path, known)
         if marks == known:
             return
         # Build tools keep caches here, such as `.vite`, which change the folder but no package.
         only_caches = known | {".": marks.get(".")} == marks and not _has_newer_package(path, known)
-        if not only_caches:
-            try:
-                _copy_linked_files(str(self._root.path), folder)
-            except OSError as error:
-                raise CommandError(
-                    f"Files in {folder} are hard links into a store that other projects share, "
-                    f"and could not be replaced by copies: {error.strerror}."
-                ) from error
-        self._done[folder] = marks
+        try:
+            copied = 0 if only_caches else _copy_linked_files(str(self._root.path), folder)
+        except OSError as error:
+            raise CommandError(
+                f"Files in {folder} are hard links into a store that other projects share, and "
+                f"could not be replaced by copies: {error.strerror}."
+            ) from error
+        # The install may still be under way, so the folder is done only once a walk finds nothing.
+        self._done[folder] = {} if copied else marks
 
 
-def _marks(path: str) -> dict[str, int]:
-    marks = {}
-    is_python = not path.endswith("/node_modules")
-    for name in (*_INSTALL_MARKS, *(glob.glob(_PYTHON_PACKAGES, root_dir=path) * is_python)):
-        with contextlib.suppress(OSError):
-            marks[name] = os.lstat(f"{path}/{name}").st_ctime_ns
+def _marks(path: str, known: dict[str, int]) -> dict[str, int]:
+    """Return the change time of each mark. The folder is listed only if it has changed itself."""
+
+    def times(names: Iterable[str]) -> dict[str, int]:
+        found = {}
+        for name in names:
+            with contextlib.suppress(OSError):
+                found[name] = os.lstat(f"{path}/{name}").st_ctime_ns
+        return found
+
+    marks = times({*_INSTALL_MARKS, *known})
+    if marks != known:
+        for pattern in _PACKAGE_FOLDERS:
+            marks |= times(glob.glob(pattern, root_dir=path))
     return marks
 
 
@@ -102,8 +112,9 @@ def _has_newer_package(path: str, known: dict[str, int]) -> bool:
         return True
 
 
-def _copy_linked_files(root: str, folder: str) -> None:
-    """Walk by descriptors, since a job that is running can swap any folder for a link."""
+def _copy_linked_files(root: str, folder: str) -> int:
+    """Return how many were copied. It walks by descriptors, since a job can swap any folder."""
+    copied = 0
     with contextlib.ExitStack() as stack:
         top = os.open(root, _OPEN_FOLDER)
         stack.callback(os.close, top)
@@ -112,16 +123,18 @@ def _copy_linked_files(root: str, folder: str) -> None:
                 top = os.open(name, _OPEN_FOLDER, dir_fd=top)
                 stack.callback(os.close, top)
         except (FileNotFoundError, NotADirectoryError):
-            return
+            return 0
         for _, _, names, fd in os.fwalk(dir_fd=top):
             for name in names:
                 with contextlib.suppress(FileNotFoundError):
                     found = os.stat(name, dir_fd=fd, follow_symlinks=False)
                     if found.st_nlink > 1 and stat.S_ISREG(found.st_mode):
-                        _replace_by_copy(fd, name, found)
+                        copied += _replace_by_copy(fd, name, found)
+    return copied
 
 
-def _replace_by_copy(fd: int, name: str, found: os.stat_result) -> None:
+def _replace_by_copy(fd: int, name: str, found: os.stat_result) -> bool:
+    """Return False for a file that project code cannot change either, which stays as it is."""
     draft = f".toolcall-{uuid.uuid4().hex}"
     try:
         reading = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=fd)
@@ -138,7 +151,8 @@ def _replace_by_copy(fd: int, name: str, found: os.stat_result) -> None:
     except OSError as error:
         with contextlib.suppress(OSError):
             os.unlink(draft, dir_fd=fd)
-        # Project code cannot change a file of another user that it may not write either.
         is_closed = found.st_uid != os.geteuid() and not os.access(name, os.W_OK, dir_fd=fd)
         if error.errno != errno.EROFS and not is_closed:
             raise
+        return False
+    return True

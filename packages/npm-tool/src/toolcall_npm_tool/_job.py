@@ -1,4 +1,4 @@
-"""`npm_job`: scripts that keep running, such as dev servers and watchers."""
+"""`npm_job`: commands that keep running, such as dev servers, watchers and long installs."""
 
 import attrs
 
@@ -10,16 +10,15 @@ from toolcall_command_executor.tools import (
     job_settings,
     program_factory,
 )
-from toolcall_spi import Context, InvalidToolCallError, Tool, tool
+from toolcall_spi import Context, Tool, tool
 
 from ._npm import Npm
 from ._output import compact_job
 from ._settings import INSTALL, NpmJobSettings, NpmSettings
-from ._vocabulary import SCRIPTS
 
 _DESCRIPTION = (
-    'Run an npm script (command "run dev") in the background. read gives new output, wait awaits '
-    "the end."
+    'Run an npm command ("run dev", a long "install") in the background. read gives new output, '
+    "wait awaits the end."
 )
 
 
@@ -27,13 +26,7 @@ def _create(own: NpmJobSettings, programs: Programs) -> Tool:
     npm = Npm(job_settings(own, programs.project.settings("npm_tool"), NpmSettings), programs)
 
     def plan(command: str, cwd: str, context: Context) -> JobPlan:
-        call = npm.parse(command)
-        if npm.settings.safe_mode and call.name not in SCRIPTS:
-            raise InvalidToolCallError(
-                'A job runs a script, as in "run dev" or "start". Use npm_tool for other '
-                "commands. The operator can lift this with safe_mode = false."
-            )
-        ready = npm.plan(call, cwd, context)
+        ready = npm.plan(npm.parse(command), cwd, context)
         return JobPlan(
             attrs.evolve(ready.command, compact=compact_job), ready.fields, ready.explain
         )

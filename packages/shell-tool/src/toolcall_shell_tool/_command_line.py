@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from toolcall_command_executor import Command, find_program
+from toolcall_command_executor import Command, Outcome, find_program
 from toolcall_command_executor.managers import Prepared, folders_up
 from toolcall_command_executor.tools import Programs
 from toolcall_safe_path import Root
@@ -20,6 +20,16 @@ _VIRTUAL_ENVIRONMENTS = (".venv", "venv", "env")
 # The word at the start of a line, or after an operator and any variables, names a program.
 _PROGRAM = re.compile(r"(?:^|[;&|(`\n])[ \t]*+(?>\w++=\S*+[ \t]++)*+(?:time |exec )?([\w.+-]++)")
 _MAX_PROGRAMS = 30
+# How npm, pnpm, Yarn 4, Yarn 1, Bun and Composer report a registry that wants a login.
+_UNAUTHORIZED = re.compile(
+    r"code E40[13]|ERR_PNPM_FETCH_40[13]|YN0041|failed \\?\"40[13]|error: GET \S+ - 40[13]"
+    r"|URL required authentication"
+)
+_NO_CREDENTIALS = (
+    "The shell does not have the user's registry credentials. The operator can give them to "
+    "npm_tool or composer with pass_credentials. For another manager, the project's own settings "
+    "can name a variable that the operator lists in pass_env."
+)
 
 
 def prepare(line: str, cwd: str, settings: ShellSettings, programs: Programs) -> Prepared:
@@ -48,7 +58,13 @@ def prepare(line: str, cwd: str, settings: ShellSettings, programs: Programs) ->
         # A model reuses the paths that it sees, and `.` would be wrong after a `cd`.
         mask_root=False,
     )
-    return programs.managers.prepare(command)
+    prepared = programs.managers.prepare(command)
+
+    def finish(outcome: Outcome) -> list[str]:
+        is_refused = not outcome.ok and _UNAUTHORIZED.search(outcome.stdout + outcome.stderr)
+        return prepared.finish(outcome) + ([_NO_CREDENTIALS] if is_refused else [])
+
+    return Prepared(prepared.command, finish)
 
 
 def _virtual_environment(folders: list[Path]) -> Path | None:

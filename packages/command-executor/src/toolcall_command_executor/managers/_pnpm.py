@@ -94,7 +94,11 @@ class Store:
             self.in_sandbox = str(executor.folders.in_place_of(self.users))
 
     def enter(self, command_line: str) -> None:
-        """Let an install accept the private store, where that has a path of its own."""
+        """Make sure that an install accepts the private store."""
+        # pnpm's own folder may be on PATH, and so read-only. Then the store's place must exist.
+        if os.path.dirname(self.users) in os.get_exec_path():
+            with contextlib.suppress(OSError):
+                os.mkdir(self.users)
         if _INSTALLS.search(command_line):
             self._rewrite(self.users, self.in_sandbox)
 

@@ -31,9 +31,12 @@ _NO_PROMPTS = {
     "PAGER": "cat",
     "PIP_NO_INPUT": "1",
     "PYTHONUNBUFFERED": "1",
+    "TERM": "dumb",
     # Under CI=true, pnpm 11 and later would refuse to update the lock file.
     "pnpm_config_frozen_lockfile": "false",
 }
+# pnpm downloads the version that a project pins into its home, which is read-only if it is on PATH.
+_PRIVATE_PLACES = {"XDG_CONFIG_HOME": "~/.config", "PNPM_HOME": "~/.pnpm"}
 _HOOKS_LEFT = "Git hooks were left alone: they run on the host, so a person has to install them."
 _HOOKS_SKIPPED = re.compile(
     r"HUSKY=0 skip install|HUSKY env variable is set to 0|SKIP_INSTALL_SIMPLE_GIT_HOOKS is set"
@@ -67,7 +70,7 @@ def npm_variables(user: npm.UserConfig) -> dict[str, str]:
 
 def hook_notes(output: str) -> list[str]:
     """Return a note if the output shows that git hooks were not installed."""
-    if _HOOKS_REFUSED.search(output):
+    if _HOOKS_REFUSED.search(output) and re.search("npm (?:error|ERR!)|ELIFECYCLE", output):
         advice = 'If an install failed for that, add --ignore-scripts, then run "rebuild".'
         return [f"{_HOOKS_LEFT} {advice}"]
     return [_HOOKS_LEFT] if _HOOKS_SKIPPED.search(output) else []
@@ -112,7 +115,7 @@ class PackageManagers:
             **self._git_files,
         }
         # The global npmrc is hidden for its credentials, and its settings are in the private one.
-        env = npm_variables(user) | php.env | _NO_PROMPTS | {"XDG_CONFIG_HOME": "~/.config"}
+        env = npm_variables(user) | php.env | _NO_PROMPTS | _PRIVATE_PLACES
         certificates = [yarn.get("httpsCaFilePath", ""), *php.read_paths]
         prepared = attrs.evolve(
             command,
