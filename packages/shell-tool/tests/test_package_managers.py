@@ -221,7 +221,8 @@ def test_composer_finds_the_users_repositories(sh, root, home):
     ("file", "text", "loose", "fine"),
     [
         (".npmrc", "min-release-age=7", "npm i --min-release-age=0", "npm i --min-release-age 9"),
-        (".npmrc", "min-release-age=7", "npm i --before 2099-01-01", "git log --before=2099"),
+        (".npmrc", "min-release-age=7", "npm i --before 2099-01-01", "git log --before=1; npm i"),
+        (".npmrc", "min-release-age=7", "npm i \\\n --before=2099", "npm test -- --before=2099"),
         (".npmrc", "ignore-scripts=true", "npm i --no-ignore-scripts", "npm i --ignore-scripts"),
         (".npmrc", "ignore-scripts=true", "npm_config_ignore_scripts=false npm i", "npm i"),
         (".npmrc", "minimum-release-age=60", "pnpm i --config.minimumReleaseAge=0", "pnpm i"),

@@ -20,10 +20,10 @@ from ._explain import Surroundings
 from ._sandbox.launch import Launch, Port, Spawn, Tree, pipe
 from ._text import clean
 
-_GRACE = 2.0  # seconds between TERM and KILL
-_TICK = 0.05  # how often a waiting caller is asked whether it is cancelled
-_PROGRESS = 0.25  # seconds between two progress lines
-_PROMPT = 1.0  # seconds between two looks for a prompt
+_GRACE = 2.0  # Seconds between TERM and KILL.
+_TICK = 0.05  # Seconds between two questions to a waiting caller whether it is cancelled.
+_PROGRESS = 0.25  # Seconds between two progress lines.
+_PROMPT = 1.0  # Seconds between two looks for a prompt.
 
 _running: set["Process"] = set()
 os.register_at_fork(after_in_child=_running.clear)
@@ -61,7 +61,7 @@ class Process:
         self._tree: Tree | None = None
         self._at_end: contextlib.ExitStack | None = contextlib.ExitStack()
         self._captures = (Capture(command, raw=command.raw_stdout), Capture(command))
-        self._lock = threading.Lock()  # for the captures and the fields below
+        self._lock = threading.Lock()  # It guards the captures and the fields below.
         self._read_to = [0, 0]
         self._line_starts = [0, 0]
         self._heard = 0.0
@@ -265,7 +265,7 @@ class Process:
             name = os.path.basename(self._command.argv[0])
             self._result = CommandError(f"Could not run {name}: {error.strerror or error}.")
             self._result.__cause__ = error
-        except BaseException as error:  # raised again in the caller's thread
+        except BaseException as error:  # It is raised again in the caller's thread.
             self._result = error
         finally:
             with self._lock:
@@ -307,7 +307,7 @@ class Process:
             for fd in self._events(poll, tree):
                 if fd in pipes:
                     more = bool(self._take(fd, pipes[fd]))
-                elif unfed and fd == feed:  # once closed, its number may be another's
+                elif unfed and fd == feed:  # Once it is closed, its number may be reused.
                     unfed = _feed(feed, unfed, feeding)
                     more = bool(unfed)
                 elif fd != woken and tree.ended():
@@ -321,7 +321,8 @@ class Process:
             raise
         finally:
             with self._lock:
-                self._ending = self._ending or "exited"  # so nothing writes to `wake` any more
+                # With an ending set, nothing writes to `wake` any more.
+                self._ending = self._ending or "exited"
             code = tree.wait()
         # Take what is in the pipes, without waiting for whatever may still hold them open.
         for fd, capture in pipes.items():
@@ -355,7 +356,8 @@ class Process:
         tree.terminate()
         while True:
             kill_at = time.monotonic() + _GRACE
-            while (wait := kill_at - time.monotonic()) > 0:
+            while time.monotonic() < kill_at:
+                wait = max(0, kill_at - time.monotonic())
                 yield from (fd for fd, _ in poll.poll(wait * 1000))
             tree.kill()
 

@@ -53,7 +53,7 @@ class Supervised(Tree):
         return self._line.fileno()
 
     def ended(self) -> bool:
-        return True  # the supervisor never writes, so this is the socket closing
+        return True  # The supervisor never writes, so this is the socket closing.
 
     def terminate(self) -> None:
         self._order(_supervisor.TERMINATE)

@@ -110,7 +110,7 @@ def _main(line: int, plan_fd: int) -> int:
             break
         if line in ready:
             order = os.read(line, 1)
-        elif os.getppid() != host:  # a fork of the host may still hold the socket open
+        elif os.getppid() != host:  # A fork of the host may still hold the socket open.
             order = b""
         else:
             continue

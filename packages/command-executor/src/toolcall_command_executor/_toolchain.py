@@ -210,7 +210,7 @@ def _installation(folder: str, home: str, *, settings: bool) -> list[str]:
     prefix, name = os.path.split(folder)
     if name != "bin" or os.path.realpath(prefix) == home:
         return [folder]
-    if os.path.realpath(prefix) == f"{home}/.local":  # its `share` is every application's data
+    if os.path.realpath(prefix) == f"{home}/.local":  # Its `share` holds every program's data.
         return [folder, f"{prefix}/lib"]
     names = _BESIDE_BIN + _SETTINGS if settings else _BESIDE_BIN
     return [os.path.join(prefix, name) for name in names]

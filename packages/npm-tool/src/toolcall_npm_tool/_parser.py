@@ -60,7 +60,7 @@ def parse(command: str, *, safe_mode: bool) -> Invocation:
     flags, operands, refused, mistakes = _read(words)
     typed = operands.pop(0) if operands else None
     name = _resolve(typed) if typed else ""
-    if name == "build":  # npm has no such command
+    if name == "build":  # npm has no such command, so it names a script.
         at = words.index("build")
         if words.count("build") == 1 or at == 0:
             words.insert(at, "run")
@@ -87,7 +87,7 @@ def parse(command: str, *, safe_mode: bool) -> Invocation:
         )
 
     if name == "init":
-        flags.append(("yes", "true"))  # nobody is there to answer its questions
+        flags.append(("yes", "true"))  # Nobody is there to answer its questions.
     argv = [*filter(None, [name]), *(f"--{flag}={value}" for flag, value in flags)]
     written = ("pack-destination", "workspace") if name == "init" else ("pack-destination",)
     read_only = only_prints or _is_read_only(name, operands)

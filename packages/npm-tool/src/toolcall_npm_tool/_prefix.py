@@ -37,5 +37,5 @@ def _may_have_workspaces(folder: Path) -> bool:
     manifest = folder / "package.json"
     try:
         return manifest.is_file() and b"workspaces" in manifest.read_bytes()
-    except OSError:  # npm cannot read it either
+    except OSError:  # npm cannot read it either.
         return False

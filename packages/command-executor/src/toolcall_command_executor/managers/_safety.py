@@ -41,13 +41,17 @@ _ASSIGNMENT = re.compile(
 
 def guarded_assignments(command_line: str) -> list[tuple[str, str]]:
     """Return the flags and variables that give a package manager a safety setting, with values."""
-    if not _MANAGER.search(command_line):
-        return []
-    return [
-        (match[1], match[3] or ("true" if match[2] is None else match[2]))
-        for match in _ASSIGNMENT.finditer(command_line)
-        if _normal(match[1], "true")[0] in _GUARDED
-    ]
+    found = []
+    for command in re.split(r"[;&|\n]", command_line.replace("\\\n", " ")):
+        # Another program's flags, and those after `--`, which go to a script, mean something else.
+        manager = _MANAGER.search(command)
+        own = command.partition(" -- ")[0]
+        for match in _ASSIGNMENT.finditer(command):
+            name, value = match[1], match[3] or ("true" if match[2] is None else match[2])
+            is_managers = manager and manager.end() < match.start() < len(own)
+            if (is_managers or not name.startswith("-")) and _normal(name, value)[0] in _GUARDED:
+                found.append((name, value))
+    return found
 
 
 def settings_in(text: str) -> dict[str, str]:

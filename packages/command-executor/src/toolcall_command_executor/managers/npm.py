@@ -115,7 +115,8 @@ def paths_in(settings: Mapping[str, Value]) -> list[str]:
     """Return the host's files and folders that these settings name."""
     found = [str(value) for key, value in settings.items() if key.endswith(_PATHS)]
     # nodedir may be any prefix, even the home folder; only its headers are needed.
-    if nodedir := settings.get("nodedir"):
+    nodedir = settings.get("nodedir")
+    if nodedir:
         found[found.index(str(nodedir))] = f"{nodedir}/include"
     return [path for path in found if os.path.isabs(path) and os.path.exists(path)]
 
@@ -143,7 +144,8 @@ def _sift(settings: Mapping[str, Value], credentials: dict[str, Value]) -> dict[
         if _CREDENTIAL.fullmatch(key):
             credentials[key] = value
         elif key in _CARRIED or _ADDRESS.fullmatch(key):
-            if not key.endswith("proxy") and (url := _USERINFO.fullmatch(str(value))):
+            url = _USERINFO.fullmatch(str(value))
+            if url and not key.endswith("proxy"):
                 scheme, login, address = url.groups()
                 value = f"{scheme}//{address}"
                 encoded = base64.b64encode(os.fsencode(unquote(login))).decode()
@@ -160,11 +162,11 @@ def _read(path: Path, secrets: list[str]) -> dict[str, Value]:
     """Parse npm's dialect of INI, which `configparser` cannot: it has lists and JSON strings."""
     try:
         text = path.read_text(encoding="utf-8-sig", errors="replace")
-    except OSError:  # as npm does
+    except OSError:  # npm goes on without it too.
         return {}
     settings: dict[str, Value] = {}
     for line in text.split("\n"):
-        if re.fullmatch(r"\[[^\]]*\]\s*", line):  # npm looks into no section
+        if re.fullmatch(r"\[[^\]]*\]\s*", line):  # npm reads nothing inside a section.
             break
         raw_key, equals, raw_value = line.partition("=")
         key = _expand(_unquote(raw_key), secrets)
