@@ -31,3 +31,20 @@ jobs:
       - run: pipx run --spec 'nox[uv]' nox --force-python "$PYTHON"
         env:
           PYTHON: ${{ matrix.python }}
+
+  # A private Docker engine takes root, so the job above skips these tests. Here a skip fails.
+  engine:
+    name: Docker engine
+    runs-on: ubuntu-latest
+    permissions:
+      contents: read
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          fetch-depth: 0
+          persist-credentials: false
+      - run: tools/prepare-runner.sh
+      - run: sudo apt-get install --yes --no-install-recommends busybox-static
+      - run: >-
+          sudo env "PATH=$PATH" TOOLCALL_REQUIRE_PROGRAMS=1
+          pipx run --spec 'nox[uv]' nox --session tests -- --numprocesses=2 -m engine

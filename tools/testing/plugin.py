@@ -28,7 +28,15 @@ def pytest_configure(config):
     )
     hypothesis.settings.load_profile("seeded")
     config.addinivalue_line("markers", "needs(*programs): programs that must be on PATH")
+    config.addinivalue_line("markers", "engine: uses a Docker engine; set from the fixtures")
     config.addinivalue_line("markers", "faults: runs longer with TOOLCALL_FAULT_ROUNDS")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "engine_host" in item.fixturenames:
+            item.add_marker("engine")
 
 
 def pytest_runtest_setup(item):

@@ -1,5 +1,6 @@
 """A project shaped like Laravel Sail with Vite goes from a clone to a page, unconfigured."""
 
+import os
 import subprocess
 import uuid
 
@@ -17,8 +18,6 @@ APP_KEY=base64:c2FpbC1hcHAta2V5LWZvci10aGUtdGVzdHM=
 DB_USERNAME=sail
 DB_PASSWORD=password
 REDIS_PASSWORD=null
-WWWGROUP=1000
-WWWUSER=1000
 """
 DOCKERFILE = f"""\
 FROM {IMAGE}
@@ -89,8 +88,12 @@ fs.copyFileSync("resources/js/app.js", "public/build/app.js");
 """
 
 
-@pytest.mark.needs("composer", "npm", "git")
-def test_install_build_up_exec_down(tmp_path, engine):  # noqa: F811
+pytestmark = pytest.mark.needs("composer", "npm", "git")
+
+
+@pytest.fixture
+def shop(tmp_path, engine):  # noqa: F811
+    """A fresh clone. Its folder's name is its Compose project's."""
     name = f"sail{uuid.uuid4().hex[:10]}"
     shop = Shop(tmp_path / name, require_dev={"laravel/sail": "^1.0"})
     files = {"runtimes/8.4/Dockerfile": DOCKERFILE, "database/create.sh": "true"}
@@ -110,7 +113,20 @@ def test_install_build_up_exec_down(tmp_path, engine):  # noqa: F811
         devDependencies={"vite": "file:vite.tgz"},
     )
     subprocess.run(["git", "init", "-q", shop.path], check=True)
+    yield shop
+    engine("compose", "--project-name", name, "down", "--volumes", check=False)
 
+
+def install(box):
+    assert box.call("composer", {"operation": "install"})["status"] == "SUCCESS"
+    for command in ("install", "run build"):
+        result = box.call("npm_tool", {"command": command})
+        assert result["exitCode"] == 0, result
+
+
+def test_install_build_up_exec_down(shop, engine):  # noqa: F811
+    compose = (shop.path / "compose.yaml").read_text()
+    (shop.path / ".env").write_text(f"{ENV}WWWGROUP=1000\nWWWUSER=1000\n")
     with Toolbox.for_project(shop.path) as box:
 
         def docker(action, **args):
@@ -121,10 +137,7 @@ def test_install_build_up_exec_down(tmp_path, engine):  # noqa: F811
         def inside(script):
             return docker("compose_exec", service="laravel.test", command=["sh", "-c", script])
 
-        assert box.call("composer", {"operation": "install"})["status"] == "SUCCESS"
-        for command in ("install", "run build"):
-            result = box.call("npm_tool", {"command": command})
-            assert result["exitCode"] == 0, result
+        install(box)
         built = docker("compose_build", service="laravel.test")
         assert built["success"], built
         try:
@@ -143,5 +156,42 @@ def test_install_build_up_exec_down(tmp_path, engine):  # noqa: F811
                 docker("compose_up", override_files=["wider.yaml"])
         finally:
             assert docker("compose_down")["success"]
-    assert not engine("ps", "-qa", f"--filter=name={name}").stdout
-    engine("volume", "rm", f"{name}_sail-mysql")
+    assert not engine("ps", "-qa", f"--filter=name={shop.path.name}").stdout
+
+
+def test_a_stack_started_by_hand_goes_through_a_day_with_no_refusal(shop, engine):  # noqa: F811
+    def containers():
+        return engine("ps", "-qa", f"--filter=name={shop.path.name}").stdout
+
+    with Toolbox.for_project(shop.path) as box:
+
+        def docker(action, **args):
+            return box.call("docker_tool", {"action": action, **args})
+
+        def inside(script):
+            return docker("compose_exec", service="laravel.test", command=["sh", "-c", script])
+
+        install(box)
+        # The `sail` script exports these two before it runs Compose.
+        shell = os.environ | {"WWWUSER": "501", "WWWGROUP": "20", "PWD": str(shop.path)}
+        sail_up = ["docker", "compose", "up", "--detach", "--wait"]
+        subprocess.run(sail_up, cwd=shop.path, env=shell, check=True, capture_output=True)
+        theirs = containers()
+
+        installed = inside(
+            "mkdir vendor/extra && echo '<?php' > vendor/extra/a.php && touch a.lock"
+        )
+        assert installed["changes"]["added"] == ["a.lock"]
+        page = "wget -qO- http://localhost/build/app.js && echo $WWWUSER"
+        assert inside(page)["stdout"] == "console.log('shop')\n501\n"
+
+        inside("echo 'Fatal error' > /proc/1/fd/2; (sleep 0.2; kill -9 $(pidof httpd)) >&- 2>&- &")
+        assert docker("compose_wait", service="laravel.test")["exit_code"] == 137
+        assert "Fatal error" in docker("compose_logs", since="10m")["stdout"]
+        assert docker("compose_up", wait=True)["success"]
+        assert docker("compose_restart")["success"]
+        assert inside(page)["stdout"] == "console.log('shop')\n501\n"
+        assert containers() == theirs
+
+        assert box.call("file_undo", {"change": installed["changes"]["id"]})
+        assert not (shop.path / "a.lock").exists()

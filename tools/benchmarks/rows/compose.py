@@ -1,4 +1,4 @@
-"""Compose's up, exec, logs and down: through docker_tool with its policy check, and bare."""
+"""Compose's up, exec, logs and down: through docker_tool with every guard on, and bare."""
 
 import itertools
 import os
@@ -30,7 +30,7 @@ volumes: {{data: {{}}}}
 
 def rows(work):
     root = work / "bench-compose"
-    (root / ".git").mkdir(parents=True)
+    subprocess.run(["git", "init", "--quiet", root], check=True)
     (root / ".env").write_text("DB_PASSWORD=correct-horse\n")
     edits = itertools.count()
 
@@ -55,9 +55,7 @@ def rows(work):
             "down": {},
         }
         results = [
-            box.call(
-                "docker_tool", {"action": f"compose_{verb}", "compose_file": "compose.yml", **args}
-            )
+            box.call("docker_tool", {"action": f"compose_{verb}", **args})
             for verb, args in steps.items()
         ]
         assert all(result["success"] for result in results), results
@@ -71,6 +69,6 @@ def rows(work):
         yield Row(
             "Compose: up, exec, logs, down",
             {OURS: ours, "bare": bare},
-            targets={"bare": 1 / 1.5},
+            targets={"bare": 1 / 1.25},
             rounds=7,
         )
