@@ -4,6 +4,8 @@ import argparse
 import sys
 from importlib.metadata import distributions
 
+from packaging.utils import canonicalize_name
+
 from . import building, platforms, tagging
 from .workspace import ReleaseError, find, packages
 
@@ -33,8 +35,10 @@ def main():
         platforms.check()
     else:
         direct = {name for package in packages() for name in package.requirements()}
+        direct -= {package.name for package in packages()}
         for found in distributions():
-            if found.name in direct and not found.name.startswith("toolcall"):
+            # A distribution may spell its name otherwise than we do, as PyYAML does.
+            if canonicalize_name(found.name) in direct:
                 print(f"{found.name}=={found.version}")
 
 

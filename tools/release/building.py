@@ -17,12 +17,14 @@ DIST = Path("dist")
 
 
 def run(*command, **options):
+    """Show a command and run it. Raises `ReleaseError` if it fails."""
     print("+", *command, flush=True)
     if subprocess.run([*map(str, command)], **options).returncode:
         raise ReleaseError(f"This failed: {' '.join(map(str, command))}")
 
 
 def tool(*command):
+    """Run a module of this Python environment."""
     run(sys.executable, "-m", *command)
 
 
@@ -36,13 +38,17 @@ def build(chosen, *, test):
 
 
 def build_tag(tag):
-    """Build a tag's package, and test it on the siblings that its users will get."""
+    """Build a tag's package, and test it on the oldest published siblings that it admits.
+
+    So a package that needs something new of a sibling cannot be released without raising its bound.
+    """
     folder, _, version = tag.rpartition("-v")
     package = find(folder)
     wheel = _wheel(package)
     if (built := str(parse_wheel_filename(wheel.name)[1])) != version:
         raise ReleaseError(f"The wheel's version is {built}. Check out {tag}, with a clean tree.")
-    _try_alone(package, [wheel], test=True)
+    oldest = ["--resolution=lowest-direct", *package.bounds().values()]
+    _try_alone(package, [wheel, *oldest], test=True)
 
 
 def _wheel(package):
@@ -54,14 +60,15 @@ def _wheel(package):
     return wheel
 
 
-def _try_alone(package, wheels, *, test):
+def _try_alone(package, to_install, *, test):
+    """Run the README's first example, and with `test` the package's tests, in a new venv."""
     with tempfile.TemporaryDirectory() as scratch:
         venv, empty = Path(scratch, "venv"), Path(scratch, "empty")
         python = venv / "bin" / "python"
         env = os.environ | {"PATH": f"{python.parent}{os.pathsep}{os.environ['PATH']}"}
         env.pop("PYTHONPATH", None)
         tool("uv", "venv", "--quiet", "--python", sys.executable, venv)
-        tool("uv", "pip", "install", "--quiet", "--python", python, *wheels)
+        tool("uv", "pip", "install", "--quiet", "--python", python, *to_install)
 
         empty.mkdir()
         (example := Path(scratch, "example.py")).write_text(blocks(package.path / "README.md")[0])

@@ -80,10 +80,10 @@ def _tree_problems(package, version):
 
 def _bound_problems(package, version):
     for other in packages():
-        bound = other.requirements().get(package.name)
+        bound = other.bounds().get(package.name)
         if bound and not bound.specifier.contains(version, prereleases=True):
             yield f"{other.name} requires {bound}. Widen that bound first."
-        bound = package.requirements().get(other.name)
+        bound = package.bounds().get(other.name)
         if bound and not any(bound.specifier.filter(other.releases())):
             # Otherwise pip fails, or finds a stranger's package under the unclaimed name.
             yield f"No release satisfies {bound}. Release {other.folder} first."

@@ -37,14 +37,23 @@ class Package:
         return self.config["project"]["name"]
 
     def requirements(self):
+        """Return what the package always needs, by name."""
         return {r.name: r for r in map(Requirement, self.config["project"]["dependencies"])}
 
+    def bounds(self):
+        """Return the requirements on packages of ours, by name, those of the extras too."""
+        extras = self.config["project"].get("optional-dependencies", {}).values()
+        optional = {r.name: r for extra in extras for r in map(Requirement, extra)}
+        ours = {other.name for other in packages()}
+        return {name: r for name, r in (optional | self.requirements()).items() if name in ours}
+
     def siblings(self):
-        """Return the packages of ours that this one needs, directly or not."""
-        direct = [other for other in packages() if other.name in self.requirements()]
+        """Return the packages of ours that this one can need, directly or not."""
+        direct = [other for other in packages() if other.name in self.bounds()]
         return [*dict.fromkeys([deep for p in direct for deep in p.siblings()] + direct)]
 
     def releases(self):
+        """Return the tagged versions, from the oldest."""
         prefix = f"{self.folder}-v"
         tags = git("tag", "--list", f"{prefix}[0-9]*").split()
         return sorted(Version(tag.removeprefix(prefix)) for tag in tags)

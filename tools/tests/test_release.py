@@ -54,6 +54,16 @@ def test_only_a_first_release_asks_for_a_pending_publisher(capsys):
     assert "pending" not in capsys.readouterr().out
 
 
+def test_the_bound_of_an_extra_counts_too():
+    extra = '[project.optional-dependencies]\nmore = ["toolcall-base>=0.3"]\n'
+    Path("packages/top/pyproject.toml").write_text(
+        PACKAGE.format(name="top", dependencies=[]) + extra
+    )
+    git("commit", "-am", "Make it optional")
+    with pytest.raises(ReleaseError, match="Release base first"):
+        release("top", "0.2.0")
+
+
 def test_a_dry_run_changes_nothing():
     head = git("rev-parse", "HEAD")
     release("base", "0.2.0", dry_run=True)
