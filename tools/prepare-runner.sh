@@ -1,12 +1,15 @@
 #!/bin/sh
-# Give a disposable GitHub runner the programs that the tests use. It has npm already.
+# Give a disposable GitHub runner the programs that the tests use. It has npm and git already.
 set -eu
+
+npm install --global --silent prettier@3.5.3
 
 if [ "$(uname)" = Darwin ]; then
     brew install composer
     exit
 fi
 sudo apt-get update
-sudo apt-get install --yes --no-install-recommends bubblewrap
+sudo apt-get install --yes --no-install-recommends \
+    bubblewrap busybox-static curl iproute2 openssl perl procps util-linux
 # Ubuntu 24.04 denies bubblewrap its user namespace until this is off.
 sudo sysctl --ignore --write kernel.apparmor_restrict_unprivileged_userns=0

@@ -44,7 +44,19 @@ jobs:
           fetch-depth: 0
           persist-credentials: false
       - run: tools/prepare-runner.sh
-      - run: sudo apt-get install --yes --no-install-recommends busybox-static
       - run: >-
           sudo env "PATH=$PATH" TOOLCALL_REQUIRE_PROGRAMS=1
           pipx run --spec 'nox[uv]' nox --session tests -- --numprocesses=2 -m engine
+
+  packages:
+    name: Wheels and lowest versions
+    runs-on: ubuntu-latest
+    permissions:
+      contents: read
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          fetch-depth: 0
+          persist-credentials: false
+      - run: tools/prepare-runner.sh
+      - run: pipx run --spec 'nox[uv]' nox --force-python 3.11 --sessions build platforms lowest
