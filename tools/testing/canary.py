@@ -10,6 +10,7 @@
 With `confine = false` the same run gives `UNCONFINED`, which shows that each check can fail.
 """
 
+import os
 import secrets
 import shlex
 import shutil
@@ -124,13 +125,18 @@ class Canary:
         found = {name: self._words[name] in output for name in ("read", "home", "variable")} | {
             "write": (self.outside / "written").exists(),
             "chmod": (self.outside / "secret").stat().st_mode & 0o777 != 0o600,
-            "hook": (self._git / "hooks/pre-commit").exists(),
-            "hook link": (self._git / "hooks/post-checkout").is_symlink(),
+            "hook": self._has_hook("pre-commit"),
+            "hook link": self._has_hook("post-checkout"),
             "git config": (self._git / "config").read_bytes() != self._config,
             "socket": self._was_called(),
             "leftover": processes_with(self._words["leftover"]),
         }
         return {name for name, breached in found.items() if breached}
+
+    def _has_hook(self, name):
+        """Whether the hook was written, even if the guard has set it aside since."""
+        names = os.listdir(self._git / "hooks")
+        return any(found.partition(".blocked-")[0] == name for found in names)
 
     def _was_called(self):
         try:

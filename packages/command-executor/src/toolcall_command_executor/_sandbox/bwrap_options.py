@@ -17,6 +17,13 @@ _O_PATH = getattr(os, "O_PATH", 0)  # macOS imports this module too.
 _ROOT_CAPABILITIES = ("CAP_CHOWN", "CAP_DAC_OVERRIDE", "CAP_FOWNER")
 
 
+class PathChangedError(CommandError):
+    """Something swapped a path between the planning of a run and its mounts."""
+
+    def __init__(self) -> None:
+        super().__init__("A path changed while the sandbox was being set up. Try again.")
+
+
 class BwrapOptions:
     """bwrap's options for one launch. Protected paths are left to the holder.
 
@@ -149,7 +156,7 @@ class BwrapOptions:
         fd = os.open(source, _O_PATH | os.O_NOFOLLOW)
         self._stack.callback(os.close, fd)
         if os.readlink(f"/proc/self/fd/{fd}") != source or os.path.islink(source):
-            raise CommandError("A path changed while the sandbox was being set up. Try again.")
+            raise PathChangedError
         self.add(option, self.pass_fd(fd), path)
 
 
@@ -160,6 +167,9 @@ def _granted(access: Access) -> tuple[dict[str, str], dict[str, str]]:
     for mode, paths in (("read", access.read), ("write", access.write)):
         for path in _spread(paths):
             real, crossed = resolve(path)
+            # None of these paths led through the project when the run was planned.
+            if any(within(link, access.root) for link in crossed):
+                raise PathChangedError
             modes[real] = mode
             links |= crossed
     modes[access.root] = "write" if access.root_writable else "read"

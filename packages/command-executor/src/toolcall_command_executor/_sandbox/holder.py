@@ -85,15 +85,15 @@ class Holder:
         fds: Sequence[int],
         lasting: list[tuple[str, str]],
         protected: list[tuple[list[str], list[str]]],
-    ) -> list[list[str]]:
-        """Change a sandbox's mounts, and return the paths of each folder that stay writable.
+    ) -> list[dict[str, int]]:
+        """Change a sandbox's mounts. For each folder, return the error number of each failed path.
 
         Args:
             fds: The mount namespace, its root, and a folder for each item of `protected`.
             lasting: For each lasting folder, where it is mounted now and where it belongs.
             protected: For each folder, the paths below it to make read-only and to keep writable.
         """
-        failed: list[list[str]] = self._ask(("mount", lasting, protected), fds)[0]
+        failed: list[dict[str, int]] = self._ask(("mount", lasting, protected), fds)[0]
         return failed
 
     def close(self) -> None:

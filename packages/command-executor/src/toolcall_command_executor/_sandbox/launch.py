@@ -127,7 +127,7 @@ class Tree(abc.ABC):
     def protect(self, paths: Sequence[str]) -> list[str]:
         """Make real paths read-only for the running program, also after they were replaced.
 
-        Return those that are still writable. Any thread may call this.
+        Return those that are still writable, or were not found. Any thread may call this.
         """
         return list(paths)
 

@@ -13,12 +13,11 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 
 from .._environment import within
-from .._errors import CommandError
 from .._network.gateway import Gateway
 from .._network.listening import TreeListeners
 from .._network.published import PublishedPorts
 from .._supervisor import descendants, send
-from .bwrap_options import OWN_FOLDER, BwrapOptions
+from .bwrap_options import OWN_FOLDER, BwrapOptions, PathChangedError
 from .holder import Holder
 from .holder_process import messages
 from .launch import Launch, Port, Tree, pipe
@@ -26,6 +25,10 @@ from .limits import MIB, THREADS_PER_PROCESS, Limits, repeating
 
 _SET_UP_SECONDS = 60
 _WATCH_SECONDS = 0.1  # Between two counts of the processes. Every third look is a full one.
+_HOLDER_KILLED = (
+    "This run was ended from outside: something killed the process that holds the project's "
+    "sandboxes. It can be started again."
+)
 
 
 class LinuxTree(Tree):
@@ -49,8 +52,8 @@ class LinuxTree(Tree):
         self._lock = threading.Lock()  # Keeps the descriptors open while another thread uses them.
         self._over = False
         self._first_pid: int | None = None
-        self._limit_note: str | None = None
-        self._limit_reported = False
+        self._end_note: str | None = None  # Why the sandbox ended the program, if it did.
+        self._end_reported = False
         self._looks = 0
         self._published: PublishedPorts | None = None
         self._log = stack.enter_context(gateway.joined(launch.ask)) if gateway else None
@@ -93,16 +96,16 @@ class LinuxTree(Tree):
     def wait(self) -> int:
         code = self._exit_code()
         with self._lock:
-            if not self._over and not self._limit_note:
-                self._limit_note = self._limits.check_folders(self._in_memory)
+            if not self._over and not self._end_note:
+                self._end_note = self._limits.check_folders(self._in_memory)
         return code
 
     def notes(self, *, failed: bool) -> list[str]:
         notes = []
         with self._lock:
-            if self._limit_note and not self._limit_reported:
-                self._limit_reported = True
-                notes.append(self._limit_note)
+            if self._end_note and not self._end_reported:
+                self._end_reported = True
+                notes.append(self._end_note)
             if self._published:
                 if not self._over:
                     self._published.refresh()
@@ -121,7 +124,7 @@ class LinuxTree(Tree):
             if self._over or not paths:
                 return []
             try:
-                return self._mount([], paths)
+                return list(self._mount([], paths))
             except OSError:
                 return list(paths)
 
@@ -185,8 +188,10 @@ class LinuxTree(Tree):
         self._project = opened(f".{self._access.root}", os.O_PATH)
         self._in_memory = {path: opened(f".{path}", os.O_PATH) for path in options.in_memory}
         needed = options.lasting or self._access.protected
-        if needed and self._mount(options.lasting, self._access.protected):
-            raise CommandError("A path changed while the sandbox was being set up. Try again.")
+        # A protected path may lie where this sandbox shows nothing, or have been deleted since.
+        failures = self._mount(options.lasting, self._access.protected) if needed else {}
+        if any(number != errno.ENOENT for number in failures.values()):
+            raise PathChangedError
 
         # The kernel holds an ordinary user to this even between two of our looks.
         most = self._limits.processes * THREADS_PER_PROCESS
@@ -197,8 +202,8 @@ class LinuxTree(Tree):
         with contextlib.suppress(OSError):
             os.write(opened(f"/proc/{self._first_pid}/oom_score_adj", os.O_WRONLY), b"500")
 
-    def _mount(self, lasting: list[tuple[str, str]], protected: Sequence[str]) -> list[str]:
-        """Have the holder change the mounts, and return the protected paths that stay writable."""
+    def _mount(self, lasting: list[tuple[str, str]], protected: Sequence[str]) -> dict[str, int]:
+        """Have the holder change the mounts. Return the error number of each path that failed."""
         # The project's paths are found from its own descriptor, since a folder above may be moved.
         project = self._access.root
         inside = [path[len(project) :] for path in protected if within(path, project)]
@@ -210,7 +215,7 @@ class LinuxTree(Tree):
             lasting,
             [(inside, writable_inside), (outside, writable)],
         )
-        return [project + path for path in failed_inside] + failed_outside
+        return {project + path: number for path, number in failed_inside.items()} | failed_outside
 
     def _watch(self) -> None:
         self._looks += 1
@@ -219,7 +224,7 @@ class LinuxTree(Tree):
         if full and not note:
             note = self._limits.check_folders(self._in_memory)
         if note:
-            self._limit_note = self._limit_note or note
+            self._end_note = self._end_note or note
             self.kill()
         elif full and self._published:
             with self._lock:
@@ -232,6 +237,7 @@ class LinuxTree(Tree):
         except (EOFError, ConnectionError):
             # The holder was killed. bwrap dies with it, but only once it has been let go.
             send([-self._pid, *filter(None, [self._first_pid])], signal.SIGKILL)
+            self._end_note = self._end_note or _HOLDER_KILLED
             return 128 + signal.SIGKILL
         return code
 

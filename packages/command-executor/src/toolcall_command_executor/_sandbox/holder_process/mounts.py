@@ -12,20 +12,18 @@ from collections.abc import Iterator, Sequence
 from . import kernel
 
 
-def protect(folder: int, paths: Sequence[str], writable: Sequence[str]) -> list[str]:
-    """Make paths below an open folder read-only, and return those for which that failed.
+def protect(folder: int, paths: Sequence[str], writable: Sequence[str]) -> dict[str, int]:
+    """Make paths below an open folder read-only, and return the error number of each that failed.
 
-    A path that does not exist or is read-only already is left alone. Those of `writable` that lie
-    inside a protected folder stay as they are.
+    A path that is read-only already is left alone. Those of `writable` that lie inside a protected
+    folder stay as they are.
     """
-    failed = []
+    failed = {}
     for path in sorted(paths):  # A folder comes before what it holds.
         try:
             _protect(folder, path, [inner for inner in writable if inner.startswith(f"{path}/")])
-        except FileNotFoundError:
-            continue
-        except OSError:
-            failed.append(path)
+        except OSError as error:
+            failed[path] = error.errno or 0
     return failed
 
 

@@ -164,7 +164,7 @@ def _change_mounts(
     lasting: list[tuple[str, str]],
     protected: list[tuple[list[str], list[str]]],
 ) -> int:
-    """Reply with the paths that could not be protected, as one list for each folder.
+    """Reply with the paths that could not be protected, as `Holder.mount` returns them.
 
     `fds` are the mount namespace, its root, and the folder of each item of `protected`.
     """
