@@ -50,7 +50,8 @@ class DockerCall(Inspector):
         caches: Caches,
     ) -> None:
         self.timeout = min(args.timeout or settings.default_timeout, settings.max_timeout)
-        super().__init__(programs, settings, DockerCli(programs, settings, context, self.timeout))
+        cli = DockerCli(programs, settings, context, self.timeout)
+        super().__init__(programs, settings, cli, stack.connections)
         self.args = args
         self.context = context
         self.stack = stack
@@ -60,8 +61,10 @@ class DockerCall(Inspector):
         self._watches = contextlib.ExitStack()
 
     def __exit__(self, *_: object) -> None:
-        with self.engine:
+        try:
             self._watches.close()
+        finally:
+            super().__exit__()
 
     def watch(self, mounts: Iterable[Mount], exposed: Collection[str] = ()) -> None:
         """Guard protected paths against a container with these mounts, and follow the engine.
@@ -70,7 +73,7 @@ class DockerCall(Inspector):
             exposed: The protected paths that it can write to. What it leaves there for the host
                 to run is put back when the call ends.
         """
-        self.stack.follow()
+        self.stack.follow(self.engine)
         writer = writer_for(mounts, exposed, self.files)
         if writer:
             self._watches.enter_context(self._guard.watch(writer))

@@ -57,7 +57,7 @@ class Dispatcher:
                 raise
             finally:
                 if call.engine.was_reached:
-                    self.stack.follow()
+                    self.stack.follow(call.engine)
                     self.stack.refresh(call)
                 bracket.notes += map(call.redact, [*self.stack.take_notes(), *call.notes])
         return bracket.result(fields)

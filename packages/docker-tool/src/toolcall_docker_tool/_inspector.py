@@ -9,6 +9,7 @@ from toolcall_safe_path.masking import Redactor
 from ._arguments import Settings
 from ._check.containers import check_container
 from ._engine.cli import DockerCli
+from ._engine.connections import Connections
 from ._engine.containers import Container, Detail, environment_of, inspect
 from ._files import ProjectFiles
 from ._findings import Allowances, Findings
@@ -25,11 +26,14 @@ class Inspector:
         allowed: The operator's `allow` setting.
     """
 
-    def __init__(self, programs: Programs, settings: Settings, cli: DockerCli) -> None:
+    def __init__(
+        self, programs: Programs, settings: Settings, cli: DockerCli, connections: Connections
+    ) -> None:
+        self._connections = connections
         self._executor = programs.executor
         self.settings = settings
         self.cli = cli
-        self.engine = cli.connect()
+        self.engine = connections.take(cli)
         self.files = ProjectFiles(programs.workspace)
         self.secrets = programs.workspace.secrets
         self.allowed = Allowances(settings.allow, self.files.root, self.redact)
@@ -38,7 +42,7 @@ class Inspector:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.engine.close()
+        self._connections.give_back(self.engine)
 
     def redactor(self) -> Redactor:
         """Return what masks the project's secrets, and shows its root as `.`."""

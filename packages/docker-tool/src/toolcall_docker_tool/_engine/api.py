@@ -1,7 +1,7 @@
 """The engine's HTTP API, reached through `docker system dial-stdio`.
 
 That command joins its standard streams to the engine that the user's docker would choose, whether
-by DOCKER_HOST, a context, TLS or SSH. One such process answers all the questions of a call, where
+by DOCKER_HOST, a context, TLS or SSH. One such process answers any number of questions, where
 `docker ps` and `docker inspect` would each cost a process. It ends when its input closes, so it
 cannot outlive this one.
 """
@@ -15,6 +15,7 @@ import socket
 import subprocess
 import time
 from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
 from typing import Any, Self
 from urllib.parse import quote, urlencode
 
@@ -22,6 +23,9 @@ from toolcall_spi import ToolExecutionError
 
 # Clean-up must still work once a call is out of time, so each request gets at least this long.
 _PATIENCE = 15.0
+# A connection that has lain idle is given up for a new one if it is silent for this long.
+_PING_SECONDS = 2.0
+_READ_SECONDS = 60.0
 
 
 class EngineError(ToolExecutionError):
@@ -37,6 +41,7 @@ class Engine:
         give_up: Says when to stop waiting for an engine that is slow to answer.
 
     Attributes:
+        choice: All that decides which engine docker talks to. It is only for comparing.
         was_reached: Whether the engine has answered anything.
     """
 
@@ -48,6 +53,8 @@ class Engine:
         self._give_up = give_up
         self._http = http.client.HTTPConnection("docker")
         self._dialer: subprocess.Popen[bytes] | None = None
+        self._was_idle = False
+        self.choice = (program, dict(env), _contexts(env))
         self.was_reached = False
 
     def __enter__(self) -> Self:
@@ -91,6 +98,13 @@ class Engine:
 
         return lines()
 
+    def take_over(self, idle: "Engine") -> None:
+        """Use another's connection in place of a new one, if the same engine is still chosen."""
+        if idle.choice == self.choice:
+            self._http, idle._http = idle._http, self._http
+            self._dialer, idle._dialer = idle._dialer, self._dialer
+            self._was_idle = True
+
     def interrupt(self) -> None:
         """End a `stream` that another thread is reading."""
         if connection := self._http.sock:
@@ -110,7 +124,7 @@ class Engine:
     def _send(
         self, method: str, path: str, body: object, query: Mapping[str, str]
     ) -> http.client.HTTPResponse:
-        if not (self._dialer and self._dialer.poll() is None and self._http.sock):
+        if not self._is_connected():
             self._dial()
         self._http.request(
             method,
@@ -128,10 +142,28 @@ class Engine:
         self.was_reached = True
         return response
 
+    def _is_connected(self) -> bool:
+        connection = self._http.sock
+        if not (self._dialer and self._dialer.poll() is None and connection):
+            return False
+        if not self._was_idle:
+            return True
+        # Meanwhile the engine may have restarted, or a network may have dropped the connection.
+        self._was_idle = False
+        try:
+            connection.settimeout(_PING_SECONDS)
+            self._http.request("GET", "/_ping")
+            with self._http.getresponse() as response:
+                answer = response.read()
+            connection.settimeout(_READ_SECONDS)
+        except (OSError, http.client.HTTPException):
+            return False
+        return answer == b"OK"
+
     def _dial(self) -> None:
         self._hang_up()
         ours, theirs = socket.socketpair()
-        ours.settimeout(60)
+        ours.settimeout(_READ_SECONDS)
         self._http.sock = ours
         with theirs:
             self._dialer = subprocess.Popen(
@@ -147,6 +179,7 @@ class Engine:
     def _hang_up(self) -> str:
         """Close the connection, and return what the docker command complained of."""
         self._http.close()
+        self._was_idle = False
         dialer, self._dialer = self._dialer, None
         if dialer is None:
             return ""
@@ -173,6 +206,17 @@ class Engine:
             )
             reason = f"docker said: {said}" if said else str(error)
             raise EngineError(f"The Docker engine does not answer. {remedy} {reason}") from error
+
+
+def _contexts(env: Mapping[str, str]) -> list[object]:
+    """Return the name that `docker context use` has stored, then each context's definition."""
+    folder = Path(env.get("DOCKER_CONFIG") or f"{env['HOME']}/.docker")
+    found: list[object] = [None]
+    with contextlib.suppress(OSError, ValueError, AttributeError):
+        found[0] = json.loads((folder / "config.json").read_bytes()).get("currentContext")
+    with contextlib.suppress(OSError):
+        found += map(Path.read_bytes, sorted(folder.glob("contexts/meta/*/meta.json")))
+    return found
 
 
 def _checked(status: int, answer: bytes) -> Any:

@@ -14,6 +14,7 @@ from toolcall_spi import ToolError
 from .._arguments import Settings
 from .._engine.api import Engine
 from .._engine.cli import DockerCli, Unfinished
+from .._engine.connections import Connections
 from .._engine.containers import Container, inspect, list_containers, made_under
 from .._inspector import Inspector
 from .restarter import Restarter
@@ -30,12 +31,16 @@ class Stack:
     It restarts those that the engine must not, tells the workspace while one can write to the
     project, and tells the private network which ports they publish. A thread does that from
     `follow` until `close`, or until the engine goes away.
+
+    Attributes:
+        connections: Those to the engine, for the calls too.
     """
 
     def __init__(self, programs: Programs, settings: Settings) -> None:
         self._programs = programs
         self._settings = settings
         self._root = str(programs.root.path)
+        self.connections = Connections()
         self._restarter = Restarter(self._inspector, self._refresh_alone)
         self._writers = Writers(programs.workspace, self._inspector)
         self._lock = threading.RLock()
@@ -46,8 +51,14 @@ class Stack:
         self._ports: frozenset[int] = frozenset()
         self._is_local: bool | None = None
 
-    def follow(self) -> None:
-        """Begin to follow the engine, unless that goes on already or the engine does not answer."""
+    def follow(self, engine: Engine) -> None:
+        """Begin to follow a call's engine, unless that goes on already or it does not answer."""
+        with self._lock:
+            events, thread = self._events, self._thread
+        if events and thread and events.choice != engine.choice:
+            # The user has switched to another docker context.
+            events.interrupt()
+            thread.join()
         if self._begin():
             self._programs.executor.host_ports.refresh()
 
@@ -85,6 +96,7 @@ class Stack:
         if self._thread:
             self._thread.join()
         self._writers.close()
+        self.connections.close()
 
     def _begin(self) -> bool:
         """Start the thread if there is none. Return whether the ports have changed."""
@@ -92,9 +104,9 @@ class Stack:
             if self._closed or self._events:
                 return False
             try:
-                inspector = self._inspector()
-                engine = inspector.cli.connect()
+                engine = DockerCli(self._programs, self._settings).connect()
                 events = engine.stream("/events", filters=_EVENTS)
+                inspector = self._inspector()
             except _NO_ANSWER:
                 self._retry_at = time.monotonic() + _RETRY_SECONDS
                 return False
@@ -122,7 +134,8 @@ class Stack:
             return self._ports != before
 
     def _inspector(self) -> Inspector:
-        return Inspector(self._programs, self._settings, DockerCli(self._programs, self._settings))
+        cli = DockerCli(self._programs, self._settings)
+        return Inspector(self._programs, self._settings, cli, self.connections)
 
     def _refresh_alone(self, container_id: str) -> None:
         """Catch up between calls, after something has happened to a container."""
