@@ -3,6 +3,7 @@
 import asyncio
 import json
 import re
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -22,13 +23,18 @@ COMPOSER_TOOLS = ["composer", "composer_json_file", "composer_json_read", "compo
 TOOLS = [*FILE_TOOLS, *COMPOSER_TOOLS, "npm_tool", "npm_job", "docker_tool", "shell", "shell_job"]
 
 
-def test_all_definitions_fit_in_16000_characters(tmp_path):
-    with Toolbox.for_project(tmp_path, only=TOOLS) as box:
+@pytest.mark.parametrize("config", [{}, {"file_write": {"allow_overwrite": True}}])
+def test_all_definitions_fit_in_16000_characters(tmp_path, config):
+    # The names come from the packages, so that a new tool counts without a change here.
+    manifests = [tomllib.loads(p.read_text()) for p in REPOSITORY.glob("packages/*/pyproject.toml")]
+    groups = [manifest["project"].get("entry-points", {}) for manifest in manifests]
+    names = {name for group in groups for name in group.get("toolcall.tools", ())}
+    with Toolbox.for_project(tmp_path, config, only=names) as box:
         sent = [
             {"name": d.name, "description": d.description, "parameters": d.parameters}
             for d in box.definitions()
         ]
-    assert len(sent) == len(TOOLS)
+    assert {tool["name"] for tool in sent} == names >= {*TOOLS, "git"}
     assert len(json.dumps(sent, separators=(",", ":"))) <= 16_000
 
 
