@@ -18,16 +18,15 @@ from toolcall_safe_path import (
     OutsideRootError,
     Root,
     TooLargeError,
-    _root,
 )
-from toolcall_safe_path._access import system, writing
+from toolcall_safe_path._access import reading, system, writing
 
 
 @pytest.fixture(autouse=True, params=["newest calls", "portable calls"])
 def kernel(request, monkeypatch):
     """Each case also runs as on a system without openat2 and renameat2."""
     if request.param == "portable calls":
-        monkeypatch.setattr(_root, "linkless_opener", lambda: lambda path: -1)
+        monkeypatch.setattr(reading, "linkless_opener", lambda: lambda path: -1)
         monkeypatch.setattr(system, "_exclusive_rename", lambda: lambda *args: errno.ENOSYS)
 
 

@@ -2,7 +2,6 @@
 
 import contextlib
 import copy
-import errno
 import functools
 import itertools
 import os
@@ -11,11 +10,11 @@ from collections.abc import Callable, Collection, Generator, Iterable, Iterator
 from pathlib import Path
 from typing import BinaryIO, Literal
 
-from ._access import writing
-from ._access.permission import Checks, require_file
-from ._access.resolve import MAX_DEPTH, Folder, Location, Resolver, os_error, walk
-from ._access.system import LIST, READ, linkless_opener
-from ._errors import InvalidPathError, TooLargeError
+from ._access import reading, writing
+from ._access.permission import Checks
+from ._access.resolve import Folder, Location, Resolver, walk
+from ._access.system import READ
+from ._errors import InvalidPathError
 from ._git import repository
 from ._lock import ChangeLock
 from ._names import StrPath, join
@@ -26,7 +25,7 @@ from .protection._paths import Protected, ProtectedPaths
 from .tree import Index
 
 WriteMode = Literal["create_new", "overwrite", "append"]
-CHUNK = 1 << 20
+_CHUNK = 1 << 20
 _DEFAULT_POLICY = PathPolicy()
 _NO_RULES = PathPolicy(allow_secret_paths=(".",), allow_protected_paths=(".",))
 
@@ -132,6 +131,7 @@ class Root:
             return None
 
     def read_link(self, path: StrPath) -> str:
+        """Return a link's target as it is written."""
         with self._locate(path, follow=False) as at:
             at.stat()
             return os.readlink(at.name, dir_fd=at.fd)
@@ -189,38 +189,11 @@ class Root:
 
     def read(self, path: StrPath, max_bytes: int | None = None) -> bytes:
         """Return a regular file's bytes, or raise `TooLargeError` if there are too many."""
-        fd, size = self._open(os.fspath(path))
-        try:
-            data = b""
-            while max_bytes is None or size <= max_bytes:
-                data += (chunk := os.read(fd, size + 1 - len(data)))
-                if len(data) == size or not chunk:
-                    return data
-                size = max(len(data), os.fstat(fd).st_size)  # it changed as we read
-            raise TooLargeError(f"The file has {size} bytes, and the limit is {max_bytes}.")
-        finally:
-            os.close(fd)
+        return reading.read_and_close(*self._open(os.fspath(path)), max_bytes)
 
     def _open(self, path: str) -> tuple[int, int]:
         self._secret_paths.refresh()
-        # A path in normal form that crosses no link is its own resolution: one system call.
-        fd = -1
-        if encoded := _in_normal_form(path):
-            fd = linkless_opener()(self._prefix + encoded)
-        if fd >= 0:
-            names = [path]
-        else:
-            with self._locate(path) as at:
-                names = [*at.aliases, at.path]
-                require_file(at.stat(), at.path)
-                fd = at.open(READ)
-        try:
-            found = os.fstat(fd)
-            self._checks.read(names, found)
-        except BaseException:
-            os.close(fd)
-            raise
-        return fd, found.st_size
+        return reading.admit(self._checks, *reading.open_file(self._resolver, self._prefix, path))
 
     def walk(self, path: StrPath = ".") -> Generator[Folder, None, None]:
         """Yield a folder and all beneath it, sorted by name, never through a link."""
@@ -238,13 +211,7 @@ class Root:
             if "/" in name:
                 raise InvalidPathError("A name in a folder holds no slash.")
             fd = os.open(name, READ, dir_fd=folder.fd)
-            try:
-                found = os.fstat(fd)
-                self._checks.read([join(folder.path, name)], found)
-            except BaseException:
-                os.close(fd)
-                raise
-            return fd, found.st_size
+            return reading.admit(self._checks, fd, [join(folder.path, name)])
 
         return open_in
 
@@ -307,14 +274,14 @@ class Root:
             raise ValueError(f"unknown mode {mode!r}")
         with self.lock(), self._locate(path) as at, contextlib.ExitStack() as stack:
             old = self._checks.write(at, mode)
-            _require_parents(at, parents)
+            writing.require_parents(at, may_make=parents)
             if dry_run:
                 return
             chunks = [data] if isinstance(data, bytes) else data
             if old and mode == "append":
                 source = stack.enter_context(open(at.open(READ), "rb"))
-                chunks = itertools.chain(chunks_of(source), chunks)
-            stack.enter_context(self._parents_made(at))
+                chunks = itertools.chain(iter(functools.partial(source.read, _CHUNK), b""), chunks)
+            stack.enter_context(writing.parents_made(self._resolver, at))
             note = self._lock.note_temporary
             writing.put(at, chunks, old, permissions, note)
             self.index.notice(at.path)
@@ -323,15 +290,7 @@ class Root:
         """Make a folder and its parents unless they exist, and set its permissions if given."""
         with self.lock(), self._locate(path) as at:
             self._protected_paths.protection().refuse(at.path, stat.S_IFDIR)
-            at.make_parents()
-            with contextlib.suppress(FileExistsError):
-                os.mkdir(at.name, 0o777 if permissions is None else 0o700, dir_fd=at.fd)
-            fd = at.open(LIST)
-            try:
-                if permissions is not None:
-                    os.fchmod(fd, permissions)
-            finally:
-                os.close(fd)
+            writing.make_folder(at, permissions)
 
     def make_link(self, path: StrPath, target: str) -> None:
         """Make a symbolic link. Its target is checked when it is followed, not now."""
@@ -377,9 +336,9 @@ class Root:
             self._locate(destination, follow=False) as new,
         ):
             self._checks.move(old, new)
-            _require_parents(new, parents)
+            writing.require_parents(new, may_make=parents)
             if not dry_run:
-                with self._parents_made(new):
+                with writing.parents_made(self._resolver, new):
                     writing.move(old.fd, old.name, new.fd, new.name)
                 self.index.notice(old.path)
                 self.index.notice(new.path)
@@ -400,37 +359,3 @@ class Root:
         ):
             self.move_aside(f"{moved}/HEAD")
         return moved
-
-    @contextlib.contextmanager
-    def _parents_made(self, at: Location) -> Iterator[None]:
-        """Make the missing folders, and take them away again if the change fails."""
-        existing = len(at.folders)
-        try:
-            at.make_parents()
-            yield
-        except BaseException:
-            for depth in range(len(at.folders), existing, -1):
-                made = "/".join(at.folders[:depth])
-                with contextlib.suppress(OSError), self._locate(made, follow=False) as folder:
-                    folder.stat()
-                    os.rmdir(folder.name, dir_fd=folder.fd)
-            raise
-
-
-def chunks_of(file: BinaryIO) -> Iterator[bytes]:
-    return iter(functools.partial(file.read, CHUNK), b"")
-
-
-def _require_parents(at: Location, may_make: bool) -> None:
-    if at.missing and not may_make:
-        raise os_error(errno.ENOENT, "/".join([*at.folders, at.missing[0]]))
-
-
-def _in_normal_form(path: str) -> bytes | None:
-    fenced = f"/{path}/"
-    if "//" in fenced or "/./" in fenced or "/../" in fenced or "\0" in path:
-        return None
-    try:
-        return os.fsencode(path) if path.count("/") < MAX_DEPTH else None
-    except UnicodeEncodeError:
-        return None

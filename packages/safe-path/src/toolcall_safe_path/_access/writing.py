@@ -5,9 +5,9 @@ import errno
 import os
 import stat
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 
-from .resolve import Location, os_error, walk
+from .resolve import Location, Resolver, os_error, walk
 from .system import LIST, READ, rename_new
 
 TEMPORARY_PREFIX = ".toolcall-tmp-"
@@ -61,7 +61,43 @@ def _inherit(at: Location, old: os.stat_result, fd: int) -> None:
     os.fchmod(fd, stat.S_IMODE(old.st_mode))
 
 
+def require_parents(at: Location, *, may_make: bool) -> None:
+    """Raise `FileNotFoundError` if a folder on the way is missing and may not be made."""
+    if at.missing and not may_make:
+        raise os_error(errno.ENOENT, "/".join([*at.folders, at.missing[0]]))
+
+
+@contextlib.contextmanager
+def parents_made(resolver: Resolver, at: Location) -> Iterator[None]:
+    """Make the missing folders, and take them away again if the change fails."""
+    existing = len(at.folders)
+    try:
+        at.make_parents()
+        yield
+    except BaseException:
+        for depth in range(len(at.folders), existing, -1):
+            made = "/".join(at.folders[:depth])
+            with contextlib.suppress(OSError), resolver.locate(made, follow=False) as folder:
+                folder.stat()
+                os.rmdir(folder.name, dir_fd=folder.fd)
+        raise
+
+
+def make_folder(at: Location, permissions: int | None) -> None:
+    """Make a folder and its parents unless they exist, and set its permissions if given."""
+    at.make_parents()
+    with contextlib.suppress(FileExistsError):
+        os.mkdir(at.name, 0o777 if permissions is None else 0o700, dir_fd=at.fd)
+    fd = at.open(LIST)
+    try:
+        if permissions is not None:
+            os.fchmod(fd, permissions)
+    finally:
+        os.close(fd)
+
+
 def remove_tree(at: Location) -> None:
+    """Delete a folder with all in it, never through a link."""
     for folder in walk(at, bottom_up=True):
         if folder.error:
             raise folder.error
@@ -74,6 +110,7 @@ def remove_tree(at: Location) -> None:
 
 
 def move(source_fd: int, source: str, target_fd: int, target: str) -> None:
+    """Rename between two open folders, or raise `FileExistsError` if the name is taken."""
     try:
         rename_new(source_fd, source, target_fd, target)
     except OSError as error:

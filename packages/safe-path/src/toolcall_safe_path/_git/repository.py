@@ -4,7 +4,7 @@ import bisect
 import os
 import re
 import unicodedata
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Container
 from pathlib import Path
 
 from .._errors import raise_if_exhausted
@@ -132,19 +132,6 @@ class Repository:
         expression = translate(pattern + "**" if pattern.endswith("/") else pattern)
         flags = re.DOTALL | (re.IGNORECASE if kind == "gitdir/i" else 0)
         return any(re.fullmatch(expression, subject, flags) for subject in subjects)
-
-
-def control_paths(folder: str) -> Iterator[str]:
-    """Yield the git folders, config files and hooks that count there, existing or not."""
-    for bare in (False, True) if is_git_folder(folder) else (False,):
-        repository = Repository(folder, bare=bare)
-        yield from (repository.git_dir, repository.common, os.path.join(repository.common, "hooks"))
-        yield from repository.configs
-        for value in repository.paths("core.hookspath"):
-            hooks = os.path.join(folder, value).rstrip("/")
-            yield hooks
-            if os.path.basename(hooks) == "_":  # Husky's stubs run the scripts one level up.
-                yield os.path.dirname(hooks)
 
 
 def tracked(folder: Path) -> Callable[[str], bool]:
