@@ -93,7 +93,7 @@ class Person:
         self.write(name, text)
         backup.unlink()
 
-    def start_project(self):
+    def start_project(self, more_files=()):
         """Make a repository with protected files, and a branch `tools` that changes them."""
         self.git("init", "-q", "-b", "main")
         self.commit(
@@ -102,6 +102,7 @@ class Person:
                 ".mcp.json": servers("main-server"),
                 ".husky/pre-commit": "true\n",
                 "src/app.js": "main\n",
+                **dict(more_files),
             }
         )
         self.git("switch", "-q", "-c", "tools")
