@@ -27,6 +27,7 @@ EACH = pytest.mark.parametrize(
     ("name", "confine"),
     [*((name, True) for name in RELEASES), ("pnpm 10", False), ("yarn 4", False)],
 )
+TRUSTING = "pnpm i --trust-policy no-downgrade"
 TOKEN = "abcdefghabcdefgh"
 
 
@@ -224,6 +225,9 @@ def test_composer_finds_the_users_repositories(sh, root, home):
         (".npmrc", "min-release-age=7", "npm i --before 2099-01-01", "git log --before=1; npm i"),
         (".npmrc", "min-release-age=7", "npm i \\\n --before=2099", "npm test -- --before=2099"),
         (".npmrc", "ignore-scripts=true", "npm i --no-ignore-scripts", "npm i --ignore-scripts"),
+        (".npmrc", "ignore-scripts=true", "npm i --ignore-s false", "npm i --ignore-scripts 2>&1"),
+        (".npmrc", "ignore-scripts=true", "npm i --userconfig=a", "npm i --ignore-scripts 7zip"),
+        (".npmrc", "trust-policy=no-downgrade", "pnpm i --trust-policy off", TRUSTING),
         (".npmrc", "ignore-scripts=true", "npm_config_ignore_scripts=false npm i", "npm i"),
         (".npmrc", "minimum-release-age=60", "pnpm i --config.minimumReleaseAge=0", "pnpm i"),
         (".yarnrc.yml", "enableScripts: false", "YARN_ENABLE_SCRIPTS=1 yarn", "yarn"),

@@ -27,14 +27,16 @@ _UNDOES = {
     "minimumreleaseageexclude": ("minimumreleaseage",),
     "npmpreapprovedpackages": ("npmminimalagegate",),
     "timegate": ("npmminimalagegate",),
+    "userconfig": ("before", "minreleaseage", "minimumreleaseage", *_RANKED),
 }
 _GUARDED = {*_RANKED, *_AGES, *_UNDOES}
+_SHORTEST_ABBREVIATION = 7  # Shorter starts, such as "ignore", are flags in their own right.
 _MANAGER = re.compile(r"\b(?:p?npm|p?npx|yarn|bunx?|corepack)\b")
 _SETTING = re.compile(r"""^([\w-]+)[ \t]*[=:][ \t]*["']?([\w.:-]{1,30})""", re.MULTILINE)
 _PREFIX = re.compile(r"^(?:--config\.|--|p?npm_config_|yarn_)", re.IGNORECASE)
 _ASSIGNMENT = re.compile(
     r"(?<![\w-])(--[\w.-]+|(?:p?npm_config|yarn)_\w+(?==))"
-    r"""(?:=["']?([^\s"';&|)]*)|[ \t]+["']?(true|false|all|root|none|off|\d[\w:.-]*))?""",
+    r"""(?:=["']?([^\s"';&|)]*)|(?=[ \t]+["']?(\w[\w:.-]*)))?""",
     re.IGNORECASE,
 )
 
@@ -47,9 +49,14 @@ def guarded_assignments(command_line: str) -> list[tuple[str, str]]:
         manager = _MANAGER.search(command)
         own = command.partition(" -- ")[0]
         for match in _ASSIGNMENT.finditer(command):
-            name, value = match[1], match[3] or ("true" if match[2] is None else match[2])
+            name, value, next_word = match.groups()
+            key = _normal(name, "")[0]
+            if value is None:
+                # A switch leaves the next word alone, unless that word is a boolean.
+                takes_next = not _is_switch(key) or next_word in _ON_IS_SAFE
+                value = next_word if takes_next and next_word else "true"
             is_managers = manager and manager.end() < match.start() < len(own)
-            if (is_managers or not name.startswith("-")) and _normal(name, value)[0] in _GUARDED:
+            if (is_managers or not name.startswith("-")) and key in _GUARDED:
                 found.append((name, value))
     return found
 
@@ -67,8 +74,8 @@ def refuse_loosening(
     for typed, given in assignments:
         key, value = _normal(typed, given)
         for name, own_key, own in settings:
-            is_set = own not in ("", "0", "null", "none")
-            undoes = own_key in _UNDOES.get(key, ()) and is_set
+            loosest = _RANKED[own_key][:1] if own_key in _RANKED else ("", "0", "null", "none")
+            undoes = own_key in _UNDOES.get(key, ()) and own not in loosest
             if undoes or (own_key == key and _is_looser(key, value, own)):
                 raise InvalidCommandError(
                     f"{typed} would loosen the user's own setting {name}={own}, which guards "
@@ -76,12 +83,20 @@ def refuse_loosening(
                 )
 
 
+def _is_switch(key: str) -> bool:
+    return _RANKED.get(key) in (_ON_IS_SAFE, _OFF_IS_SAFE)
+
+
 def _normal(name: str, value: object) -> tuple[str, str]:
+    """Return a setting's name and value in the one spelling that the tables above use."""
     key, text = _PREFIX.sub("", name).lower(), str(value).lower()
     if key.startswith("no-"):
         key, text = key[3:], "false" if text == "true" else "true"
     key = re.sub("[-_]", "", key.rpartition(".")[2])
-    if _RANKED.get(key) in (_ON_IS_SAFE, _OFF_IS_SAFE):
+    if name.startswith("--") and len(key) >= _SHORTEST_ABBREVIATION:
+        # npm accepts the start of a flag for the whole.
+        key = min((known for known in _GUARDED if known.startswith(key)), key=len, default=key)
+    if _is_switch(key):
         text = {"0": "false", "1": "true"}.get(text, text)
     return key, text
 
