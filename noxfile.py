@@ -46,6 +46,13 @@ def tests(session):
     session.run("pytest", *(session.posargs or ["--numprocesses=auto"]))
 
 
+@nox.session
+def real(session):
+    """Work in public projects over MCP, beside a simulated person. Needs the internet."""
+    session.install(*map(str, PACKAGES), *group("test"))
+    session.run("pytest", "tools/real_projects", "--timeout=1800", *session.posargs)
+
+
 @nox.session(venv_backend="uv")
 def lowest(session):
     """Run the tests on the lowest versions that the packages declare."""
