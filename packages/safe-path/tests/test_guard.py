@@ -191,7 +191,7 @@ def test_what_comes_after_the_last_container_is_the_persons(guard, person):
 
 
 def test_containers_that_outlive_a_toolbox_are_judged_by_the_next(root, person, monkeypatch):
-    monkeypatch.setattr("toolcall_safe_path.protection._recovery._LAST_MOMENTS_NS", -(10**9))
+    monkeypatch.setattr("toolcall_safe_path.protection._review.recovery._LAST_MOMENTS_NS", -(10**9))
     stack = Writer(background=True, ended=lambda: None)
     with Workspace(root) as workspace:
         workspace.guard.watch(stack)

@@ -4,9 +4,10 @@ import fnmatch
 import os
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 StrPath = str | os.PathLike[str]
+_SET_ASIDE = re.compile(r"\.blocked-[0-9a-f]{8}$")
 
 
 def join(folder: str, name: str) -> str:
@@ -38,6 +39,28 @@ def fold(path: str) -> str:
 def beneath(path: str, folder: str) -> bool:
     """Tell whether `path` is `folder` or lies in it. Both are relative, and the root is "."."""
     return folder in (".", path) or path.startswith(folder + "/")
+
+
+def upwards(path: str) -> Iterator[str]:
+    """Yield a path from the root and each folder above it, the root last."""
+    while path != ".":
+        yield path
+        path = split(path)[0]
+    yield path
+
+
+def outermost(paths: Iterable[str]) -> list[str]:
+    """Return the paths that lie in none of the others, each folder's in a row."""
+    kept: list[str] = []
+    for path in sorted(paths, key=lambda path: (path != ".", path.split("/"))):
+        if not kept or not beneath(path, kept[-1]):
+            kept.append(path)
+    return kept
+
+
+def original_name(name: str) -> str:
+    """Return the name that a file had before it was set aside as `NAME.blocked-…`."""
+    return _SET_ASIDE.sub("", name) if ".blocked-" in name else name
 
 
 class Globs:

@@ -21,7 +21,8 @@ from ._names import StrPath, join
 from ._policy import PathPolicy
 from ._state import key_of, state_locations
 from .masking._paths import SecretPaths
-from .protection._paths import Protected, ProtectedPaths
+from .protection._rules.catalog import is_notable
+from .protection._rules.paths import Protected, ProtectedPaths
 from .tree import Index
 
 WriteMode = Literal["create_new", "overwrite", "append"]
@@ -68,7 +69,7 @@ class Root:
         self._checks = Checks(self._secret_paths, self._protected_paths, self.index, check)
 
     def _is_notable(self, path: str) -> bool:
-        return self._secret_paths.has_secret_name(path) or self._protected_paths.is_notable(path)
+        return self._secret_paths.has_secret_name(path) or is_notable(path)
 
     def __repr__(self) -> str:
         return f"Root({str(self.given)!r})"

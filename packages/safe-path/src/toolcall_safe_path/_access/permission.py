@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from .._errors import InvalidPathError, NotAFileError, SecretPathError
 from .._names import beneath, fold, join
 from ..masking._paths import SecretPaths, secret_error
-from ..protection._paths import ProtectedPaths, Protection
+from ..protection._rules.paths import ProtectedPaths, Protection
 from ..tree import Index
 from .resolve import Location, os_error, walk
 from .writing import require_writable

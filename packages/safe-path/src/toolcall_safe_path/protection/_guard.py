@@ -12,16 +12,16 @@ from typing import Self
 from .._git.index_file import IndexEntry
 from .._names import StrPath, beneath
 from .._report import Report
-from ._aside import Mover
-from ._catalog import is_notable
-from ._ledger import Ledger
-from ._paths import ProtectedPaths
-from ._recovery import Recovery
-from ._review import Reviewer, Urgency
-from ._tracked import WorkTree
-from ._verdict import Accepted
+from ._review.ledger import Ledger
+from ._review.mover import Mover
+from ._review.recovery import Recovery
+from ._review.reviewer import Reviewer, Urgency
+from ._review.verdict import Accepted
+from ._review.work_tree import WorkTree
+from ._rules.catalog import is_notable
+from ._rules.paths import ProtectedPaths
 from ._watcher import Watcher
-from ._writers import MAX_MOUNTS, FileTools, Reach, Writer, relative_to
+from ._writers.reach import MAX_MOUNTS, FileTools, Reach, Writer, relative_to
 
 _MAX_NOTES = 10
 _HEARTBEAT_SECONDS = 1.0

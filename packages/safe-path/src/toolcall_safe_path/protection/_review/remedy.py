@@ -7,14 +7,14 @@ import shlex
 import time
 from collections.abc import Callable, Mapping, Sequence
 
-from ._aside import Mover
-from ._ledger import Ledger
-from ._paths import ProtectedPaths
-from ._sites import upwards
-from ._tracked import WorkTree
-from ._verdict import Change
-from ._versions import Reader, Version
-from ._writers import Reach
+from ..._names import upwards
+from .._rules.paths import ProtectedPaths
+from .._writers.reach import Reach
+from .ledger import Ledger
+from .mover import Mover
+from .verdict import Change
+from .versions import Reader, Version
+from .work_tree import WorkTree
 
 _ALLOW = "The operator can allow changes with the project setting allow_protected_paths."
 _QUIET_SECONDS = 5.0

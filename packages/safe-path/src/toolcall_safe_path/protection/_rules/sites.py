@@ -11,12 +11,12 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from .._access.resolve import MAX_LINKS
-from .._errors import raise_if_exhausted
-from .._git.repository import MARKS, Repository, is_git_folder
-from .._names import beneath, split
-from ._judges import ANY_CONTENT, GIT_POINTER, GIT_SETTINGS, MARKDOWN_HOOKS, SCRIPT, Judge
-from ._rules import AGENT, ALL, GIT_HOOKS, Rule, is_instructions, matches, spelled_out
+from ..._access.resolve import MAX_LINKS
+from ..._errors import raise_if_exhausted
+from ..._git.repository import MARKS, Repository, is_git_folder
+from ..._names import original_name
+from .judges import ANY_CONTENT, GIT_POINTER, GIT_SETTINGS, MARKDOWN_HOOKS, SCRIPT, Judge
+from .table import Rule, globs_of, is_instructions, matches
 
 Kind = Literal["existing", "absent", "link"]
 Link = tuple[str, str]  # A link's path from the root, and its target.
@@ -25,6 +25,8 @@ Link = tuple[str, str]  # A link's path from the root, and its target.
 _MAX_AGENT_DEPTH = 4
 # The files that are never run, among those that a pattern such as `hooks/*` names.
 _NEVER_RUN = "*.blocked-???????? *.{md,sample,log,jsonl,txt,lock} *~ .git{ignore,keep} .ds_store"
+# pre-commit runs the hook that it replaced, and many hooks run all that is in NAME.d.
+_HOOKS = dict.fromkeys(globs_of("GIT_HOOK{,.legacy,.d/*}"), SCRIPT)
 
 
 class Source(NamedTuple):
@@ -72,16 +74,17 @@ class Site:
     def read_rule(self, path: str, rule: Rule) -> None:
         """Read a file or folder that has a name from the table."""
         real, links = self._follow(path)
-        if rule.protects == ALL:
+        if rule.kind == "whole":
             self._protect_with_links_inside(path)
         else:
             self.protected.update((link, "link") for link, _ in links)
-            if rule.protects == AGENT:
-                self.protected.update(self._agent_settings(real, []) or {})
-            for name in self._list(real) if rule.protects != AGENT else ():
-                if matches(name, rule.protects):
+        if rule.kind == "agent":
+            self.protected.update(self._agent_settings(real, []) or {})
+        elif rule.kind == "shared":
+            for name in self._list(real):
+                if rule.protects([name], is_folder=False):
                     self._protect_with_links_inside(f"{path}/{name}")
-        self._add_matching(path, rule.judges)
+        self._add_matching(path, rule.files)
 
     def read_repository(self, folder: str, *, bare: bool = False) -> None:
         """Read the git folders, settings and hooks that count in a work tree or a git folder."""
@@ -135,31 +138,26 @@ class Site:
                 for name, is_folder in self._list(real).items():
                     if is_folder:
                         pending.append(f"{path}/{name}")
-                    elif not matches(name, "*.blocked-????????"):
+                    elif original_name(name) == name:
                         self._add(f"{path}/{name}", ANY_CONTENT)
 
     def _add_hooks(self, folder: str) -> None:
         self._protect(folder)
-        # pre-commit runs the hook that it replaced, and many hooks run all that is in NAME.d.
-        self._add_matching(folder, {f"{GIT_HOOKS}{{,.legacy,.d/*}}": SCRIPT})
+        self._add_matching(folder, _HOOKS)
 
-    def _add_matching(self, top: str, judges: Mapping[str, Judge]) -> None:
-        for patterns, judge in judges.items():
-            if not patterns:
-                self._add(top, judge)
-                continue
-            pending = [(top, spelled_out(patterns))]
-            while pending:
-                folder, globs = pending.pop()
-                for name in self._list(self._follow(folder)[0]):
-                    if judge is not MARKDOWN_HOOKS and matches(name, _NEVER_RUN):
-                        continue
-                    parts = [glob.partition("/") for glob in globs]
-                    rests = tuple(rest for first, _, rest in parts if matches(name, first))
-                    if "" in rests:
-                        self._add(f"{folder}/{name}", judge)
-                    if any(rests):
-                        pending.append((f"{folder}/{name}", tuple(filter(None, rests))))
+    def _add_matching(self, path: str, files: Mapping[str, Judge]) -> None:
+        """Add the files that fit these globs, which start at `path`. The glob "" is the path."""
+        if "" in files:
+            self._add(path, files[""])
+        for name in self._list(self._follow(path)[0]) if any(files) else ():
+            is_never_run = matches(name, _NEVER_RUN)
+            inner: dict[str, Judge] = {}
+            for glob, judge in files.items():
+                if judge is MARKDOWN_HOOKS or not is_never_run:
+                    first, _, rest = glob.partition("/")
+                    if first and matches(name, first):
+                        inner.setdefault(rest, judge)
+            self._add_matching(f"{path}/{name}", inner)
 
     def _add(self, path: str, judge: Judge, target: str | None = None) -> None:
         real, links = self._follow(path)
@@ -204,7 +202,7 @@ class Site:
         for name, is_folder in names.items():
             path = f"{folder}/{name}"
             parts: dict[str, Kind] | None = None
-            if is_instructions([*inner, name]) or matches(name, "*.blocked-????????"):
+            if is_instructions([*inner, name]) or original_name(name) != name:
                 parts = {}
             elif is_folder:
                 parts = self._agent_settings(path, [*inner, name])
@@ -278,20 +276,3 @@ class Site:
 
     def _relative(self, absolute: str) -> str:
         return "." if absolute == self._root else absolute.removeprefix(self._prefix)
-
-
-def outermost(paths: Iterable[str]) -> list[str]:
-    """Return the paths that lie in none of the others, each folder's in a row."""
-    kept: list[str] = []
-    for path in sorted(paths, key=lambda path: (path != ".", path.split("/"))):
-        if not kept or not beneath(path, kept[-1]):
-            kept.append(path)
-    return kept
-
-
-def upwards(path: str) -> Iterable[str]:
-    """Yield a path from the root and each folder above it, the root last."""
-    while path != ".":
-        yield path
-        path = split(path)[0]
-    yield path

@@ -23,9 +23,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from .._names import split
-from .._state import key_of, state_folder, state_locations
-from ._versions import Stamp, Version
+from ..._names import split
+from ..._state import key_of, state_folder, state_locations
+from .versions import Stamp, Version
 
 _KEPT_SECONDS = 30 * 24 * 3600
 _log = logging.getLogger("toolcall")

@@ -9,16 +9,25 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from .._access.resolve import Resolver
-from .._errors import ProtectedPathError
-from .._git.repository import MARKS, is_git_folder
-from .._names import Globs, beneath, fold, is_git_name, join, split
-from .._policy import PathPolicy
-from ..tree import Entry, Index, Selection
-from ._aside import original_name
-from ._catalog import HOST, Catalog, is_notable
-from ._rules import ALL, RULES, protects, rule_for, spelled_out
-from ._sites import Kind, outermost, upwards
+from ..._access.resolve import Resolver
+from ..._errors import ProtectedPathError
+from ..._git.repository import MARKS, is_git_folder
+from ..._names import (
+    Globs,
+    beneath,
+    fold,
+    is_git_name,
+    join,
+    original_name,
+    outermost,
+    split,
+    upwards,
+)
+from ..._policy import PathPolicy
+from ...tree import Entry, Index, Selection
+from .catalog import HOST, Catalog
+from .sites import Kind
+from .table import BY_NAME, rule_for
 
 _GIT_MARK = re.compile(r"(?:^|/)(?:head|commondir|objects|refs)(?:/|$)")
 
@@ -61,14 +70,9 @@ class ProtectedPaths:
         """The files that have been set aside, and that nobody has deleted or renamed back."""
 
         def wanted(path: str, entry: Entry) -> bool:
-            is_renamed = ".blocked-" in path and original_name(path) != path
-            return is_renamed and entry.is_file
+            return original_name(path) != path and entry.is_file
 
         return self.index.select(wanted)
-
-    def is_notable(self, path: str) -> bool:
-        """Tell whether the index must know a file although it lies in a build folder."""
-        return is_notable(original_name(path) if ".blocked-" in path else path)
 
     def protection(self) -> "Protection":
         """Return the rule as it stands now, for the paths of one operation."""
@@ -95,7 +99,7 @@ class ProtectedPaths:
             elif not inner and stat.S_ISLNK(mode):
                 covered = True  # It would lead the host to another folder's files.
             else:
-                covered = protects(rule, inner, is_folder=stat.S_ISDIR(mode))
+                covered = rule.protects(inner, is_folder=stat.S_ISDIR(mode))
             if covered:
                 return self.index.role("/".join(names[:number]) or ".") != "dependency"
         return False
@@ -126,7 +130,7 @@ class ProtectedPaths:
         with self.catalog.lock:
             self.catalog.refresh()
             existing = set(self.existing())
-            names = (name for r in RULES if r.protects == ALL for name in spelled_out(r.names))
+            names = (name for name, rule in BY_NAME.items() if rule.kind == "whole")
             kinds: dict[str, Kind] = {name: "absent" for name in names if "*" not in name}
             for site in self.catalog.sites.values():
                 kinds.update(site.protected)

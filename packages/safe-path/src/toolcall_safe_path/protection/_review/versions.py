@@ -5,10 +5,10 @@ import os
 import stat
 from typing import NamedTuple
 
-from .._access.resolve import Resolver
-from .._access.system import READ
-from .._errors import raise_if_exhausted
-from ._judges import Judge
+from ..._access.resolve import Resolver
+from ..._access.system import READ
+from ..._errors import raise_if_exhausted
+from .._rules.judges import Judge
 
 MAX_BYTES = 4 << 20
 

@@ -13,10 +13,9 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import Literal
 
-from .._names import join, split
-from ._sites import upwards
-from ._versions import Reader, Stamp, Version
-from ._writers import Reach
+from ..._names import join, split, upwards
+from .._review.versions import Reader, Stamp, Version
+from .reach import Reach
 
 if sys.platform == "linux":
     from inotify_simple import INotify, flags

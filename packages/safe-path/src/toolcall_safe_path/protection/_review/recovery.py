@@ -5,11 +5,11 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from ._ledger import Ledger
-from ._paths import ProtectedPaths
-from ._review import Reviewer
-from ._verdict import Accepted
-from ._writers import Reach
+from .._rules.paths import ProtectedPaths
+from .._writers.reach import Reach
+from .ledger import Ledger
+from .reviewer import Reviewer
+from .verdict import Accepted
 
 # What a killed host's programs wrote is no newer than its last sign of life and this much more.
 _LAST_MOMENTS_NS = 3_000_000_000

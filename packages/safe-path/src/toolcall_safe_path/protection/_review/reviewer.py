@@ -6,17 +6,17 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from typing import Literal, NamedTuple
 
-from .._names import beneath, split
-from ._judges import GIT_POINTER, GIT_SETTINGS
-from ._ledger import Ledger
-from ._paths import ProtectedPaths
-from ._remedy import Remedy
-from ._saves import Saves
-from ._sites import Source, upwards
-from ._tracked import is_being_cloned
-from ._verdict import Accepted, Change, Evidence, Verdict
-from ._versions import Reader, Version, is_same
-from ._writers import Reach
+from ..._names import beneath, split, upwards
+from .._rules.judges import GIT_POINTER, GIT_SETTINGS
+from .._rules.paths import ProtectedPaths
+from .._rules.sites import Source
+from .._writers.reach import Reach
+from .._writers.saves import Saves
+from .ledger import Ledger
+from .remedy import Remedy
+from .verdict import Accepted, Change, Evidence, Verdict
+from .versions import Reader, Version, is_same
+from .work_tree import is_being_cloned
 
 Urgency = Literal["idle", "call", "final"]
 """How long a doubtful file may wait.

@@ -12,15 +12,14 @@ from collections.abc import Container, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from .._names import beneath, split
-from ._judges import GIT_POINTER, Judge
-from ._ledger import Ledger
-from ._paths import ProtectedPaths
-from ._rules import MANAGED_HOOKS
-from ._sites import Link, Source, upwards
-from ._tracked import WorkTree, comes_with_git
-from ._versions import Stamp, Version, is_same
-from ._writers import Reach
+from ..._names import beneath, split, upwards
+from .._rules.judges import GIT_POINTER, MANAGED_HOOKS, Judge
+from .._rules.paths import ProtectedPaths
+from .._rules.sites import Link, Source
+from .._writers.reach import Reach
+from .ledger import Ledger
+from .versions import Stamp, Version, is_same
+from .work_tree import WorkTree, comes_with_git
 
 # A hook manager sets `core.hooksPath`, and fills that folder a moment later.
 _INSTALL_SECONDS = 2.0

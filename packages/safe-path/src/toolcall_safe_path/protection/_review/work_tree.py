@@ -9,10 +9,10 @@ import subprocess
 import sys
 from pathlib import Path
 
-from .._git.index_file import IndexEntry, entries_in
-from .._git.repository import Repository, read_text, work_tree_around
-from .._names import beneath, split
-from ._versions import MAX_BYTES, Version
+from ..._git.index_file import IndexEntry, entries_in
+from ..._git.repository import Repository, read_text, work_tree_around
+from ..._names import beneath, split
+from .versions import MAX_BYTES, Version
 
 # The project's own folders can be on the host's PATH, so git is only taken from these.
 _SYSTEM_PATH = "/usr/local/bin:/opt/homebrew/bin:/usr/bin:/bin"

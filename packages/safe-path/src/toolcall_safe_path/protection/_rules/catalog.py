@@ -8,11 +8,11 @@ import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeVar
 
-from .._git.repository import MARKS, is_git_folder
-from .._names import fold, is_git_name, join, split
-from ..tree import Index, Mark
-from ._rules import rule_for
-from ._sites import Site, Source, upwards
+from ..._git.repository import MARKS, is_git_folder
+from ..._names import fold, is_git_name, join, original_name, split, upwards
+from ...tree import Index, Mark
+from .sites import Site, Source
+from .table import rule_for
 
 T = TypeVar("T")
 # The key of the site that stands for the operator's paths and the running Python environment.
@@ -237,7 +237,7 @@ class Catalog:
 
 def is_notable(path: str) -> bool:
     """Tell whether the index must know a file although it lies in a build folder."""
-    *folders, name = path.split("/")
+    *folders, name = original_name(path).split("/")
     if name.lower() in ("head", "commondir", "config", "config.worktree"):
         return True
     if rule_for(name) or is_git_name(name) or folders[-1:] == ["hooks"]:

@@ -2,21 +2,13 @@
 
 import contextlib
 import os
-import re
 import stat
 from collections.abc import Iterator
 
-from .._access import writing
-from .._access.resolve import Location, Resolver
-from .._names import split
-from ._versions import Reader, Version
-
-_ENDING = re.compile(r"\.blocked-[0-9a-f]{8}$")
-
-
-def original_name(name: str) -> str:
-    """Return the name that a file had before it was set aside."""
-    return _ENDING.sub("", name)
+from ..._access import writing
+from ..._access.resolve import Location, Resolver
+from ..._names import split
+from .versions import Reader, Version
 
 
 class Mover:

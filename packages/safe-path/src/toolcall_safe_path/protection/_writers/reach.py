@@ -10,12 +10,10 @@ from typing import Any, Literal, Self
 
 import attrs
 
-from .._access.system import READ
-from .._errors import raise_if_exhausted
-from .._names import StrPath, beneath, split
-from ._aside import original_name
-from ._paths import ProtectedPaths
-from ._sites import upwards
+from ..._access.system import READ
+from ..._errors import raise_if_exhausted
+from ..._names import StrPath, beneath, original_name, split, upwards
+from .._rules.paths import ProtectedPaths
 
 # Each mount makes each start slower. Further paths are compared and put back instead.
 MAX_MOUNTS = 64

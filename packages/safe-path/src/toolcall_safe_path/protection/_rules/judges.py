@@ -10,7 +10,7 @@ import tomllib
 from collections.abc import Callable, Container, Iterator
 from typing import Any, NamedTuple
 
-from .._git.settings import Setting, parse_settings
+from ..._git.settings import Setting, parse_settings
 
 
 class Judge(NamedTuple):
@@ -38,6 +38,8 @@ def _mentioning(what: str, pattern: str) -> Judge:
 ANY_CONTENT = _mentioning("a change to a path that the operator protects", "")
 # A line that starts with `#!` is no comment, since it names the interpreter.
 SCRIPT = _mentioning("a script that runs by itself", r"(?m)\A#!|^[^\S\n]*[^#\s]")
+# A hook manager's file runs nothing until that manager has a hook in the repository.
+MANAGED_HOOKS = SCRIPT._replace(what="a hook manager's commands")
 YAML_COMMANDS = _mentioning("a command", r"command|hooks|uses:|\\[ux]")
 IDEA_TASKS = _mentioning(
     "a task that runs on opening or saving",
