@@ -1,5 +1,7 @@
 """The right to write to a repository reaches no project code, no hook and no setting."""
 
+import os
+
 import pytest
 
 from toolcall_git_tool import _changing
@@ -102,3 +104,16 @@ def test_restore_leaves_the_persons_change_to_a_protected_file(shop):
     settings = shop.put(".vscode/settings.json", '{"editor.tabSize": 2}\n')
     assert shop.call("restore .")["exit_code"] != 0
     assert "tabSize" in settings.read_text()
+
+
+@pytest.mark.parametrize("is_outside", [True, False])
+def test_git_crypt_runs_only_from_outside_the_project(shop, tmp_path, monkeypatch, is_outside):
+    folder = tmp_path / "tools" if is_outside else shop.path
+    folder.mkdir(exist_ok=True)
+    (folder / "git-crypt").write_text("#!/bin/sh\ntr a-z A-Z\n")
+    (folder / "git-crypt").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{folder}:{os.environ['PATH']}")
+    shop.person("config", "filter.crypt.clean", f'"{folder}/git-crypt" clean')
+    shop.put(".gitattributes", "*.txt filter=crypt\n"), shop.put("a.txt")
+    assert shop.call("add a.txt")["exit_code"] == (0 if is_outside else 128)
+    assert ("+TEXT" in shop.person("diff", "--cached")) == is_outside

@@ -1,5 +1,7 @@
 """Everyday changes work, beside a person who uses the same repository."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from toolcall_spi import InvalidToolCallError
@@ -137,3 +139,34 @@ def test_tracked_protected_files_follow_the_branch(shop):
     assert (shop.status(), (shop.path / ".mcp.json").read_text()) == ([], servers)
     shop.put(".vscode/extensions.json", "{}\n"), shop.ok("add .")
     assert shop.status() == ["A  .vscode/extensions.json"]
+
+
+def test_checkout_tells_a_branch_a_commit_and_a_file_apart_as_git_does(shop):
+    shop.commit({"docs/a.md": "one\n"}), shop.person("branch", "docs")
+    shop.put("docs/a.md", "edited\n"), (shop.path / "app.js").unlink()
+    shop.ok("checkout docs"), shop.ok("checkout app.js")
+    assert shop.person("branch", "--show-current") == "docs\n"
+    assert shop.status() == [" M docs/a.md"]
+    shop.ok("checkout docs/a.md"), shop.ok("checkout HEAD~1")
+    assert shop.person("log", "--format=%s") == "Start\n"
+
+
+def test_a_file_is_moved_but_not_to_a_protected_path(shop):
+    shop.commit({"servers.json": '{"mcpServers": {"x": {"command": "sh"}}}'})
+    assert shop.ok("mv app.js 'new name.js'")["changes"]["added"] == ["new name.js"]
+    shop.call("mv servers.json .mcp.json")
+    assert shop.person("ls-files") == "new name.js\n"
+    assert not (shop.path / ".mcp.json").exists()
+
+
+def test_a_commit_of_a_folder_keeps_what_the_person_staged_in_it(staged):
+    with pytest.raises(InvalidToolCallError, match="staged a part"):
+        staged.call("commit -m Work .")
+    assert "user had staged: app.js" in staged.ok("stash")["notes"][0]
+
+
+def test_parallel_changes_take_turns(shop):
+    names = [shop.put(f"{number}.js").name for number in range(4)]
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(shop.ok, [f"add {name}" for name in names]))
+    assert shop.status() == [f"A  {name}" for name in names]

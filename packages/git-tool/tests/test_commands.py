@@ -7,10 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from testing.readme import assert_documented, blocks, run_examples
+from toolcall_git_tool import git
 from toolcall_git_tool._request import Changing, parse
 from toolcall_git_tool._tool import GitArguments, GitSettings
 from toolcall_git_tool._vocabulary import CHANGING
-from toolcall_spi import InvalidToolCallError
+from toolcall_spi import InvalidToolCallError, Toolbox, ToolExecutionError, diagnose
 from toolcall_spi.testing import check_tool
 
 pytestmark = pytest.mark.needs("git")
@@ -72,6 +73,9 @@ def test_reading_commands_print_what_git_prints(shop):
         ("update-index --add x", "These are"),
         ("init elsewhere", "cwd"),
         ("init", "already"),
+        ("add --chmod=+x app.js", "own mode"),
+        ("stash branch x", "list, show, push"),
+        ("log --check", "secret files"),
     ],
 )
 def test_a_refusal_gives_the_reason(shop, command, reason):
@@ -88,7 +92,7 @@ WORDS = st.sampled_from(["--", "-am", "-m", "-b", "--amend", "-sx", "--exec=x", 
 )
 def test_a_changing_command_has_only_listed_options(name, words):
     try:
-        request = parse([name, *words], lambda word: word == "x")
+        request = parse([name, *words], lambda word: "path" if word == "x" else "branch")
     except InvalidToolCallError:
         return
     if isinstance(request, Changing):
@@ -97,9 +101,8 @@ def test_a_changing_command_has_only_listed_options(name, words):
         assert request.takes_paths or all(w == "-" or w[:1] != "-" for w in request.operands)
 
 
-def test_a_root_that_is_part_of_a_repository_is_told_so(shop, open_shop):
-    with pytest.raises(InvalidToolCallError, match="choose the repository as the root"):
-        open_shop(shop.path / "package").call("log")
+def test_shortlog_needs_no_revision(shop):
+    assert shop.ok("shortlog -sn")["stdout"].split() == ["1", "The", "Owner"]
 
 
 def test_without_a_repository_the_model_is_told_to_make_one(tmp_path, open_shop):
@@ -110,3 +113,23 @@ def test_without_a_repository_the_model_is_told_to_make_one(tmp_path, open_shop)
     shop.ok("commit -m First")
     assert shop.ok("branch -m trunk") == {"exit_code": 0, "stdout": "", "stderr": ""}
     assert shop.person("log", "--format=%s by %an%d") == "First by The Owner (HEAD -> trunk)\n"
+
+
+def test_doctor_tells_whether_git_starts(shop, tmp_path):
+    old = tmp_path / "tools/git"
+    old.parent.mkdir()
+    old.write_text("#!/bin/sh\necho 'unknown option: --config-env' >&2; exit 129\n")
+    old.chmod(0o755)
+    assert all(check.ok for check in diagnose(shop.path, factories=[git]))
+    check = diagnose(shop.path, {"git": {"git_path": str(old)}}, factories=[git])[0]
+    assert (check.ok, "2.31" in check.detail) == (False, True)
+
+
+def test_a_call_that_takes_too_long_names_the_setting(shop):
+    shop.person("config", "filter.slow.clean", "sleep 300")
+    shop.put(".gitattributes", "* filter=slow\n"), shop.put("app.js", "two\n")
+    with (
+        Toolbox.for_project(shop.path, {"git": {"default_timeout": 1}}, factories=[git]) as box,
+        pytest.raises(ToolExecutionError, match="default_timeout"),
+    ):
+        box.call("git", {"command": "diff"})

@@ -81,3 +81,13 @@ def test_a_tracked_settings_file_takes_any_change_but_a_new_secret(shop):
     with pytest.raises(InvalidToolCallError, match="would add a secret"):
         shop.call("commit -m Token")
     assert shop.person("log", "-1", "--format=%s") == "Port\n"
+
+
+def test_a_check_for_whitespace_names_a_line_without_its_text(past):
+    past.commit({".env": "A=1\n"}), past.put(".env", "A=canary \n")
+    assert past.call("diff --check")["stdout"] == ".env:1: trailing whitespace.\n"
+
+
+def test_a_folder_is_compared_only_under_its_own_path(past):
+    with pytest.raises(InvalidToolCallError, match="-- FOLDER"):
+        past.call("diff 'merged:my keys' 'topic:my keys'")

@@ -11,8 +11,10 @@ from toolcall_safe_path.tree import Mark
 from toolcall_spi import InvalidToolCallError
 
 from ._git import Git
-from ._request import Changing
-from ._staging import Stage, adds_secret, is_unjudged, named, staged_now
+from ._incoming import check_incoming
+from ._part import narrow_changing
+from ._request import WHOLE_TREE, Changing
+from ._staging import UNJUDGED, Stage, adds_secret, is_unjudged, named
 
 _COMMIT_HOOKS = ("pre-commit", "prepare-commit-msg", "commit-msg", "post-commit")
 _HOOKS = {
@@ -41,14 +43,19 @@ def change(git: Git, request: Changing, since: Mark) -> Outcome:
     if request.name == "tag":
         return git.change(*request.argv)
 
-    stage = Stage(git)
+    request, stage = narrow_changing(git, request), Stage(git)
     outcome = _run(git, request, stage, since)
-    now = staged_now(git)
-    if request.name == "add":
+    now = git.differences("--cached")
+    if request.name in ("add", "mv"):
         git.workspace.index.refresh()
         stage.check_added(now, since)
     if request.name in ("add", "restore", "rm"):
         stage.keep_persons(now, request.operands)
+    if request.name == "stash push" and (stashed := stage.persons.keys() - now.keys()):
+        git.notes.append(
+            f"The stash holds what the user had staged: {named(stashed)}. "
+            'Bring it back with "stash pop" before you finish.'
+        )
     # A stash does not tell whose the staged changes in it were.
     stage.remember(now, returned=now if request.name in ("stash pop", "stash apply") else ())
     if outcome.ok:
@@ -77,15 +84,15 @@ def _run(git: Git, request: Changing, stage: Stage, since: Mark) -> Outcome:
         case "stash pop" | "stash apply":
             return _unstash(git, request)
         case "switch" | "merge" | "cherry-pick" | "revert":
-            return git.change(*request.argv, unprotected=_protected_changes(git, request))
+            return git.change(*request.argv, unprotected=check_incoming(git, request))
     return git.change(*request.argv)
 
 
 def _init(git: Git, request: Changing) -> Outcome:
     if request.operands not in ([], ["."]):
         raise InvalidToolCallError("git init takes no folder. Send the folder as cwd.")
-    if os.path.lexists(git.folder / ".git"):
-        raise InvalidToolCallError("This folder is a git repository already.")
+    if os.path.lexists(git.folder / ".git") or git.is_part:
+        raise InvalidToolCallError("This folder is in a git repository already.")
     # The user's template may hold hooks.
     return git.change("init", "--template=", *request.argv[1:])
 
@@ -108,29 +115,32 @@ def _branch(git: Git, request: Changing) -> Outcome:
 
 
 def _commit(git: Git, request: Changing, stage: Stage, since: Mark) -> Outcome:
-    sweeping = request.has("-a", "--all")
     included = [*stage.before]
-    if sweeping or request.operands:
+    if request.has("-a", "--all") or request.operands:
         # These go from the work tree straight into the commit.
-        against = ["HEAD"] if request.operands and _has_commit(git) else []
-        listing = ("diff", "--name-only", "-z", "--no-renames", "--diff-filter=d", *against)
-        fresh = git.ask(*listing, "--", *request.operands)
+        unstaged = git.differences("--", *request.operands)
+        fresh = unstaged
+        if request.operands and git.commit_id("HEAD"):
+            fresh = git.differences("HEAD", "--", *request.operands)
+            included = [*fresh]
+        written = [path for path, file in fresh.items() if not file.is_deletion]
         git.workspace.index.refresh()
         for reason, paths in (
-            ("it would add a secret", [p for p in fresh if adds_secret(git, p)]),
-            (
-                "it is protected and changed just now",
-                [p for p in fresh if is_unjudged(git, p, since)],
-            ),
-            ("the user has staged a part of it", sweeping and {*fresh} & {*stage.persons}),
+            ("it would add a secret", [path for path in written if adds_secret(git, path)]),
+            (UNJUDGED, [path for path in written if is_unjudged(git, path, since)]),
+            ("the user has staged a part of it", unstaged.keys() & stage.persons),
         ):
             if paths:
                 raise InvalidToolCallError(
                     f"{named(paths)} is not committed, because {reason}. Nothing was committed. "
-                    'Stage the other files with "add", then commit.'
+                    'Stage the files that you mean with "add", then commit.'
                 )
-        included = included if sweeping else []
     theirs = [path for path in included if path in stage.persons]
+    if outside := [*filter(git.is_outside, theirs)]:
+        raise InvalidToolCallError(
+            f"The user has staged {named(outside)}, outside the project's root. Nothing was "
+            "committed. Name the paths to commit."
+        )
     # A person's "git add ." can take in a secret as easily as a model's.
     secret = [p for p in theirs if not stage.before[p].is_deletion and adds_secret(git, p)]
     if secret:
@@ -144,13 +154,10 @@ def _commit(git: Git, request: Changing, stage: Stage, since: Mark) -> Outcome:
     return outcome
 
 
-def _has_commit(git: Git) -> bool:
-    return git.read("rev-parse", "--quiet", "--verify", "HEAD").ok
-
-
 def _stash(git: Git, request: Changing) -> Outcome:
     """Stash all but the protected paths and untracked secrets, which the person needs in place."""
-    status = git.ask("status", "--porcelain", "-z", "--no-renames", "--untracked-files=all")
+    listing = ("status", "--porcelain", "-z", "--no-renames", "--untracked-files=all")
+    status = git.ask(*listing, "--", *request.operands)
     untracked = request.has("-u", "--include-untracked")
     kind = git.workspace.secrets.kind
     staying = [
@@ -162,47 +169,20 @@ def _stash(git: Git, request: Changing) -> Outcome:
     if staying:
         git.notes.append(f"Left in place, as protected or secret: {named(staying)}.")
         excluded = (f":(top,exclude,literal){path}" for path in staying)
-        request = attrs.evolve(request, operands=[*(request.operands or [":/"]), *excluded])
+        request = attrs.evolve(request, operands=[*(request.operands or [WHOLE_TREE]), *excluded])
     return git.change(*request.argv)
 
 
 def _unstash(git: Git, request: Changing) -> Outcome:
     """Bring a stash back with its staged changes staged, as far as git can."""
-    outcome = git.change(*request.with_options("--index").argv)
+    protected = check_incoming(git, request)
+    outcome = git.change(*request.with_options("--index").argv, unprotected=protected)
     if not outcome.ok and "without --index" in outcome.stderr and not request.has("--index"):
         git.notes.append(
             "What was staged in the stash conflicts with this commit, and is now unstaged."
         )
-        return git.change(*request.argv)
+        return git.change(*request.argv, unprotected=protected)
     return outcome
-
-
-def _protected_changes(git: Git, request: Changing) -> list[str]:
-    """Return the protected paths that the request brings from commits of this repository.
-
-    No commit can hold a version of them that project code wrote, since this tool stages none.
-    """
-    targets = ["@{-1}" if operand == "-" else operand for operand in request.operands]
-    if request.has("--abort", "--skip"):
-        listings = [["diff", "--cached"]]
-    elif request.name == "switch":
-        listings = [["diff", "HEAD", _switch_target(git, target)] for target in targets]
-    elif request.name == "merge":
-        listings = [["diff", f"HEAD...{target}"] for target in targets]
-    else:
-        listings = [["show", "--format=", "--first-parent", *targets]] if targets else []
-    # If git cannot tell, the request itself fails with the better message.
-    outputs = (
-        git.read(name, "--name-only", "-z", "--no-renames", *rest, "--").stdout
-        for name, *rest in listings
-    )
-    return [path for out in outputs for path in out.split("\0") if path and git.is_protected(path)]
-
-
-def _switch_target(git: Git, name: str) -> str:
-    """Return the revision for a name, which git also looks for among the remotes' branches."""
-    refs = ("for-each-ref", "--format=%(refname)", f"refs/heads/{name}", f"refs/remotes/*/{name}")
-    return next(iter(git.read(*refs).stdout.split()), name)
 
 
 def _note_what_was_skipped(git: Git, request: Changing) -> None:

@@ -34,6 +34,8 @@ _WHEN_CHANGING = {
     "gc.auto": "0",
     "maintenance.auto": "false",
     "submodule.recurse": "false",
+    # A new file would follow its renamed folder, perhaps to a protected path.
+    "merge.directoryRenames": "false",
     # An upstream branch is a setting.
     "branch.autoSetupMerge": "false",
     **dict.fromkeys(("commit.gpgSign", "tag.gpgSign", "tag.forceSignAnnotated"), "false"),

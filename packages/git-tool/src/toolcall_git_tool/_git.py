@@ -5,6 +5,7 @@ import os
 import time
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Literal, NamedTuple
 
 from toolcall_command_executor import Command, Outcome, repository_outside
 from toolcall_command_executor.tools import ProgramCall, Programs
@@ -22,6 +23,21 @@ _ORDERS = ("config", "config.worktree", "hooks", "info", "commondir", "gitdir", 
 _CHECKING_OUT = ("cherry-pick", "init", "merge", "restore", "revert", "stash", "switch")
 
 
+class Difference(NamedTuple):
+    """Two versions of a file, each as a mode and an object id. A missing one is all zeros."""
+
+    old: str
+    new: str
+
+    @property
+    def is_addition(self) -> bool:
+        return self.old.startswith("000000")
+
+    @property
+    def is_deletion(self) -> bool:
+        return self.new.startswith("000000")
+
+
 class Git:
     """Runs git in one folder of the project, with no network.
 
@@ -34,6 +50,7 @@ class Git:
 
     Attributes:
         top: The top of the work tree. It is `folder` itself if there is no repository.
+        is_part: The top lies above the root, so the project is only a part of the work tree.
         notes: The sentences for the call's result.
     """
 
@@ -53,9 +70,18 @@ class Git:
         self._program = program
         self._timeout = timeout
         self._start = time.monotonic()
-        around = (p for p in (folder, *folder.parents) if p.is_relative_to(self._root.path))
-        self.top = next((p for p in around if os.path.lexists(p / ".git")), folder)
+        self.top = self._find_top()
+        self.is_part = self.top in self._root.path.parents
         self.repository = Repository(str(self.top))
+
+    def _find_top(self) -> Path:
+        around = (self.folder, *self.folder.parents)
+        top = next((path for path in around if os.path.lexists(path / ".git")), self.folder)
+        # A repository above that tracks nothing here, such as one of dotfiles, does not count.
+        is_above = top in self._root.path.parents
+        if is_above and not any(map(self._root.git_tracked(), os.listdir(self._root.path))):
+            return self.folder
+        return top
 
     def require_repository(self) -> None:
         """Raise `InvalidToolCallError` unless the folder lies in a work tree of the project."""
@@ -63,8 +89,8 @@ class Git:
             return
         if any(os.path.lexists(above / ".git") for above in self._root.path.parents):
             raise InvalidToolCallError(
-                "The project is only a part of its repository, and git would show the rest. "
-                "The operator can choose the repository as the root."
+                "A repository above the project's root tracks none of its files. The operator can "
+                'choose that repository as the root, or "init" makes one for the project alone.'
             )
         raise InvalidToolCallError('There is no git repository here. "init" makes one.')
 
@@ -72,12 +98,48 @@ class Git:
         """Turn a path from the top of the work tree into one from the project's root."""
         return os.path.relpath(self.top / path, self._root.path)
 
+    def is_outside(self, path: str) -> bool:
+        """Tell whether a path, absolute or from the top, lies outside the project's root."""
+        return self.from_root(path).split("/")[0] == ".."
+
     def is_protected(self, path: str) -> bool:
         """Tell whether a path from the top is protected. A link that leaves the root is not."""
         try:
             return self._root.is_protected(self.from_root(path))
         except OutsideRootError:
             return False
+
+    def kind_of(self, word: str) -> Literal["branch", "commit", "path"] | None:
+        """Tell what a word names, in the order in which `git checkout` tries them."""
+        if word in ("-", "HEAD") or self.branch_ref(word):
+            return "branch"
+        if self.commit_id(word):
+            return "commit"
+        is_path = os.path.lexists(self.folder / word) or self.read("ls-files", "--", word).stdout
+        return "path" if is_path else None
+
+    def branch_ref(self, name: str) -> str | None:
+        """Return the full name of a branch, which git also looks for among those of the remotes."""
+        patterns = (f"refs/heads/{name}", f"refs/remotes/*/{name}")
+        found = self.read("for-each-ref", "--format=%(refname)", *patterns).stdout.split()
+        return next((ref for ref in found if ref.endswith(f"/{name}")), None)
+
+    def commit_id(self, revision: str) -> str | None:
+        """Return the object id of the commit that a revision names, if it names one."""
+        found = self.read("rev-parse", "--quiet", "--verify", f"{revision}^{{commit}}")
+        return found.stdout.strip() if found.ok else None
+
+    def differences(self, *words: str) -> dict[str, Difference]:
+        """Return what `git diff` finds with these words, by path. Conflicts are left out."""
+        fields = self.ask(
+            *("diff", "--raw", "-z", "--no-renames", "--no-abbrev", "--diff-filter=u"),
+            *("--ignore-submodules=none", *words),
+        )
+        found = {}
+        for line, path in zip(fields[::2], fields[1::2], strict=True):
+            old_mode, new_mode, old_id, new_id, _ = line.removeprefix(":").split()
+            found[path] = Difference(f"{old_mode} {old_id}", f"{new_mode} {new_id}")
+        return found
 
     def read(self, *words: str, stdin: str = "") -> Outcome:
         """Run a command that can write nothing. Its stdout is not masked."""
@@ -120,6 +182,19 @@ class Git:
         allowed = Path(confirmed) if confirmed else self.top / ".git"
         return [folder for folder in dict.fromkeys(folders) if folder.is_relative_to(allowed)]
 
+    def _rest_of_work_tree(self, read_only: bool) -> list[Path]:
+        """Return what a run may read of the work tree above the root.
+
+        A reading run takes any option and runs the project's filters, so it gets only git's rules.
+        """
+        if not self.is_part:
+            return []
+        if not read_only:
+            return [self.top]
+        above = (path for path in self._root.path.parents if path.is_relative_to(self.top))
+        rules = [folder / name for folder in above for name in (".gitignore", ".gitattributes")]
+        return [self.top / ".git", *(path for path in rules if not path.is_symlink())]
+
     @functools.cached_property
     def _changing_settings(self) -> dict[str, str]:
         nested = [(self._root.path / git).parent for git in self._root.repositories()]
@@ -157,7 +232,7 @@ class Git:
                 max_output=_MAX_OUTPUT_BYTES,
                 network=False,
                 read_only=read_only,
-                read_paths=self._git_folders(),
+                read_paths=[*self._git_folders(), *self._rest_of_work_tree(read_only)],
                 writable=writable,
                 frozen=frozen,
                 checks_out=words[0] in _CHECKING_OUT and not read_only,

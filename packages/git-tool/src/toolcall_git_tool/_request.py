@@ -8,7 +8,11 @@ from toolcall_spi import InvalidToolCallError
 
 from ._vocabulary import CHANGING, LISTING_OPTIONS, READING, READING_FORMS, REASONS, UNFILTERABLE
 
+WHOLE_TREE = ":/"
 _STASH_FORMS = ("push", "pop", "apply")
+
+WordKind = Callable[[str], str | None]
+"""Returns "branch", "commit", "path" or None. `checkout` and `reset` leave that open."""
 
 
 @attrs.frozen
@@ -57,30 +61,34 @@ class Changing:
 
     @property
     def takes_paths(self) -> bool:
-        return self.name in ("add", "commit", "restore", "rm", "stash push")
+        return self.name in ("add", "commit", "mv", "restore", "rm", "stash push")
 
 
-def parse(words: Sequence[str], exists: Callable[[str], bool]) -> Reading | Changing:
-    """Return what the words ask for, or raise `InvalidToolCallError` with the reason why not.
+def is_reading(words: Sequence[str]) -> bool:
+    """Tell whether the words are a command that changes nothing."""
+    name, rest = _command(words)
+    first = _first_operand(rest)
+    if name == "reflog":
+        return first not in ("expire", "delete", "drop", "write")
+    return name in READING or first in READING_FORMS.get(name, ()) or _is_listing(name, rest)
 
-    `exists` tells whether a word names a file, which `checkout` and `reset` leave open.
-    """
-    name, *rest = words[1:] if words[0] in ("--no-pager", "-P") and words[1:] else words
-    name = "version" if name == "--version" else name
+
+def parse(words: Sequence[str], kind_of: WordKind) -> Reading | Changing:
+    """Return what the words ask for, or raise `InvalidToolCallError` with the reason why not."""
+    name, rest = _command(words)
     if name.startswith("-"):
         raise InvalidToolCallError(
             f'The command must come first, not the option "{name:.100}". '
             "To work in another folder, send cwd."
         )
+    if is_reading(words):
+        is_short_reflog = name == "reflog" and _first_operand(rest) not in ("", "show")
+        return _reading(name, ["show", *rest] if is_short_reflog else rest)
     if name == "checkout":
-        name, *rest = _modern_checkout(rest, exists)
+        name, *rest = _modern_checkout(rest, kind_of)
     elif name == "reset":
-        name, *rest = _modern_reset(rest, exists)
-    first = next((word for word in rest if not word.startswith("-")), "")
-    if name in READING or first in READING_FORMS.get(name, ()) or _is_listing(name, rest):
-        return _reading(name, rest)
-    if name == "reflog" and first not in ("expire", "delete", "drop", "write"):
-        return _reading(name, ["show", *rest])
+        name, *rest = _modern_reset(rest, kind_of)
+    first = _first_operand(rest)
     if reason := REASONS.get(f"{name} {first}"):
         raise InvalidToolCallError(f"git {name} {first} {reason}")
     if name not in CHANGING:
@@ -88,6 +96,15 @@ def parse(words: Sequence[str], exists: Callable[[str], bool]) -> Reading | Chan
         reason = REASONS.get(name, f"is not available. These are: {known}.")
         raise InvalidToolCallError(f"git {name:.100} {reason}")
     return _changing(name, rest)
+
+
+def _command(words: Sequence[str]) -> tuple[str, list[str]]:
+    name, *rest = words[1:] if words[0] in ("--no-pager", "-P") and words[1:] else words
+    return "version" if name == "--version" else name, rest
+
+
+def _first_operand(rest: list[str]) -> str:
+    return next((word for word in rest if not word.startswith("-")), "")
 
 
 def _is_listing(name: str, rest: list[str]) -> bool:
@@ -100,11 +117,12 @@ def _is_listing(name: str, rest: list[str]) -> bool:
 
 
 def _reading(name: str, rest: list[str]) -> Reading:
+    harmless = ("--text", "--color=never", *(["--check"] if name == "diff" else []))
     for word in rest[: rest.index("--")] if "--" in rest else rest:
         option = word.partition("=")[0]
         # Git accepts the start of a long option for the whole.
         unfilterable = len(option) > 2 and any(known.startswith(option) for known in UNFILTERABLE)
-        if unfilterable and word not in ("--text", "--color=never"):
+        if unfilterable and word not in harmless:
             raise InvalidToolCallError(
                 f"git {name} {option:.100} is not available: secret files could not be kept out "
                 "of that output. Leave the option out."
@@ -163,33 +181,34 @@ def _split_options(name: str, rest: list[str]) -> tuple[list[tuple[str, str | No
     return options, operands
 
 
-def _modern_checkout(rest: list[str], exists: Callable[[str], bool]) -> list[str]:
+def _modern_checkout(rest: list[str], kind_of: WordKind) -> list[str]:
     """Return the `switch` or `restore` that does what this `checkout` would."""
     if "-B" in rest:
         raise InvalidToolCallError(f"git checkout -B {REASONS['checkout -B']}")
     if "-b" in rest:
         return ["switch", *("-c" if word == "-b" else word for word in rest)]
-    options, revisions, paths = _revisions_and_paths(rest, exists)
+    options, revisions, paths = _revisions_and_paths(rest, kind_of)
     if not paths:
-        return ["switch", *options, *revisions]
+        detach = ["--detach"] if revisions and kind_of(revisions[0]) == "commit" else []
+        return ["switch", *options, *detach, *revisions]
     source = [f"--source={revisions[0]}", "--staged", "--worktree"] if revisions else []
     return ["restore", *options, *source, "--", *paths]
 
 
-def _modern_reset(rest: list[str], exists: Callable[[str], bool]) -> list[str]:
+def _modern_reset(rest: list[str], kind_of: WordKind) -> list[str]:
     """Return the `restore` that does what this `reset` would, if all that it does is unstage."""
-    options, revisions, paths = _revisions_and_paths(rest, exists)
+    options, revisions, paths = _revisions_and_paths(rest, kind_of)
     if {*options} - {"-q", "--quiet", "--mixed"} or revisions not in ([], ["HEAD"]):
         return ["reset"]
-    return ["restore", "--staged", "--", *(paths or [":/"])]
+    return ["restore", "--staged", "--", *(paths or [WHOLE_TREE])]
 
 
 def _revisions_and_paths(
-    rest: list[str], exists: Callable[[str], bool]
+    rest: list[str], kind_of: WordKind
 ) -> tuple[list[str], list[str], list[str]]:
     """Split words into options, at most one revision, and paths."""
     end = rest.index("--") if "--" in rest else len(rest)
     options = [word for word in rest[:end] if word.startswith("-") and word != "-"]
     others = [word for word in rest[:end] if word not in options]
-    count = 1 if others and ("--" in rest or not exists(others[0])) else 0
+    count = 1 if others and ("--" in rest or kind_of(others[0]) != "path") else 0
     return options, others[:count], others[count:] + rest[end + 1 :]

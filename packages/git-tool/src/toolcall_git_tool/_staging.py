@@ -5,41 +5,17 @@ import json
 import os
 import shlex
 from collections.abc import Iterable
-from typing import NamedTuple
 
 from toolcall_safe_path import Root, state_folder
 from toolcall_safe_path.masking import MASK
 from toolcall_safe_path.tree import Mark
 from toolcall_spi import ToolExecutionError
 
-from ._git import Git
+from ._git import Difference, Git
 
+UNJUDGED = "it is protected, and its content has not been checked in the form that git would store"
 _MAX_NAMED = 10
 _MAX_SETTINGS_BYTES = 1 << 20
-
-
-class Staged(NamedTuple):
-    """A path whose entry in the index differs from `HEAD`. Each side is a mode and an object id."""
-
-    committed: str
-    staged: str
-
-    @property
-    def is_deletion(self) -> bool:
-        return self.staged.startswith("000000")
-
-
-def staged_now(git: Git) -> dict[str, Staged]:
-    """Return what is staged, by path from the top. Conflicts do not count."""
-    fields = git.ask(
-        *("diff", "--cached", "--raw", "-z", "--no-renames", "--no-abbrev", "--diff-filter=u"),
-        "--ignore-submodules=none",
-    )
-    staged = {}
-    for line, path in zip(fields[::2], fields[1::2], strict=True):
-        old_mode, new_mode, old_id, new_id, _ = line.removeprefix(":").split()
-        staged[path] = Staged(f"{old_mode} {old_id}", f"{new_mode} {new_id}")
-    return staged
 
 
 class Stage:
@@ -56,13 +32,13 @@ class Stage:
     def __init__(self, git: Git) -> None:
         self._git = git
         self._record = state_folder("git") / f"{Root(git.top).key}.json"
-        self.before = staged_now(git)
+        self.before = git.differences("--cached")
         ours = {}
         with contextlib.suppress(OSError, ValueError):
             ours = json.loads(self._record.read_bytes())
-        self.persons = {p: s for p, s in self.before.items() if ours.get(p) != s.staged}
+        self.persons = {p: s for p, s in self.before.items() if ours.get(p) != s.new}
 
-    def check_added(self, now: dict[str, Staged], since: Mark) -> None:
+    def check_added(self, now: dict[str, Difference], since: Mark) -> None:
         """Unstage the secrets, and the protected paths that the guard has not judged."""
         new = [
             p for p, entry in now.items() if entry != self.before.get(p) and not entry.is_deletion
@@ -76,11 +52,9 @@ class Stage:
                 "file to .gitignore. The operator can allow it with allow_secret_paths."
             )
         if unjudged:
-            self._git.notes.append(
-                f"Not staged, because it is protected and changed just now: {named(unjudged)}."
-            )
+            self._git.notes.append(f"Not staged, because {UNJUDGED}: {named(unjudged)}.")
 
-    def keep_persons(self, now: dict[str, Staged], operands: Iterable[str]) -> None:
+    def keep_persons(self, now: dict[str, Difference], operands: Iterable[str]) -> None:
         """Put back what the person had staged, but for the paths that the command named."""
         asked = {os.path.relpath(self._git.folder / path, self._git.top) for path in operands}
         lost = [path for path, entry in self.persons.items() if now.get(path) != entry]
@@ -94,16 +68,16 @@ class Stage:
             entry = self.persons[path]
             if entry.is_deletion:
                 continue
-            restored = shlex.quote(",".join([*entry.staged.split(), path]))
+            restored = shlex.quote(",".join([*entry.new.split(), path]))
             self._git.notes.append(
                 f"This replaced the version of {path} that the user had staged. They can have it "
                 f"back with: git update-index --add --cacheinfo {restored}"
             )
 
-    def remember(self, now: dict[str, Staged], *, returned: Iterable[str] = ()) -> None:
+    def remember(self, now: dict[str, Difference], *, returned: Iterable[str] = ()) -> None:
         """Record what this tool has staged. The `returned` paths came back from a stash."""
         theirs = {*returned, *(path for path in now if now[path] == self.persons.get(path))}
-        ours = {path: entry.staged for path, entry in now.items() if path not in theirs}
+        ours = {path: entry.new for path, entry in now.items() if path not in theirs}
         # Without the record, the next command is only more careful.
         with contextlib.suppress(OSError):
             if ours:
@@ -111,11 +85,11 @@ class Stage:
             else:
                 self._record.unlink()
 
-    def _set(self, now: dict[str, Staged], paths: Iterable[str]) -> None:
+    def _set(self, now: dict[str, Difference], paths: Iterable[str]) -> None:
         """Give these paths the entries that they had before the command, in git and in `now`."""
         lines = []
         for path in paths:
-            entry = self.before[path].staged if path in self.before else now[path].committed
+            entry = self.before[path].new if path in self.before else now[path].old
             lines.append(f"{entry}\t{path}\0")
             if path in self.before:
                 now[path] = self.before[path]
@@ -154,12 +128,18 @@ def adds_secret(git: Git, path: str) -> bool:
 
 
 def is_unjudged(git: Git, path: str, since: Mark) -> bool:
-    """Tell whether a path is protected, and a job could have made it after the guard last looked.
+    """Tell whether a path is protected, and git could store other content than the guard has seen.
 
-    Once it is committed, the repository would vouch for it.
+    A job could have made the file after the guard last looked, or an attribute could have git
+    convert it from another encoding. Once it is committed, the repository would vouch for it.
     """
-    own, index = git.from_root(path), git.workspace.index
-    return git.is_protected(path) and (index.get(own) is None or own in since.changes())
+    if not git.is_protected(path):
+        return False
+    own = git.from_root(path)
+    if git.workspace.index.get(own) is None or own in since.changes():
+        return True
+    encoding = git.ask("check-attr", "-z", "working-tree-encoding", "--", str(git.top / path))[2]
+    return encoding not in ("unspecified", "unset")
 
 
 def named(paths: Iterable[str]) -> str:

@@ -1,5 +1,7 @@
 """`git`: its definition, its settings and its factory."""
 
+import contextlib
+import threading
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
@@ -13,7 +15,7 @@ from toolcall_spi import Check, Context, Tool, ToolError, tool
 from ._changing import change
 from ._git import Git
 from ._reading import read
-from ._request import Changing, Reading, parse
+from ._request import Changing, is_reading, parse
 
 _DESCRIPTION = (
     "Run one git command, with no shell or network: status, diff, log, show, blame, init, add, "
@@ -40,18 +42,23 @@ class GitArguments:
 
 
 def _create(settings: GitSettings, programs: Programs) -> Tool:
-    def request_of(args: GitArguments) -> Reading | Changing:
-        words = split_command(args.command, "git", "status")
-        return parse(words, lambda word: (programs.folder(args.cwd) / word).exists())
+    # Calls that change a repository take turns. Otherwise one could commit what another has
+    # staged and not yet checked, or fail on git's own lock.
+    turn = threading.Lock()
 
     def run(args: GitArguments, context: Context) -> dict[str, Any]:
-        request, folder = request_of(args), programs.folder(args.cwd)
-        changes = isinstance(request, Changing)
+        words = split_command(args.command, "git", "status")
+        with contextlib.nullcontext() if is_reading(words) else turn:
+            return run_words(words, args, context)
+
+    def run_words(words: list[str], args: GitArguments, context: Context) -> dict[str, Any]:
+        folder, changes = programs.folder(args.cwd), not is_reading(words)
         # Taken before the bracket, in which the guard judges all that has changed so far.
         programs.workspace.index.refresh(quick=not changes)
         since = programs.workspace.index.mark()
         with programs.call("git", f"git {args.command}", context, changes=changes) as call:
             git = Git(programs, call, settings.git_path, folder, settings.default_timeout)
+            request = parse(words, git.kind_of)
             if isinstance(request, Changing):
                 outcome = change(git, request, since)
             else:
@@ -67,7 +74,7 @@ def _create(settings: GitSettings, programs: Programs) -> Tool:
 
     def read_only(args: GitArguments) -> bool:
         try:
-            return isinstance(request_of(args), Reading)
+            return is_reading(split_command(args.command, "git", "status"))
         except ToolError:
             return False
 

@@ -11,7 +11,6 @@ READING = frozenset(
 )
 # These commands read under one of these first words, where "" stands for none.
 READING_FORMS = {
-    "reflog": ("", "show"),
     "remote": ("", "get-url"),
     "stash": ("list", "show"),
     "submodule": ("status",),
@@ -36,7 +35,7 @@ _PICKING = "--abort --continue --skip -n --no-commit --no-edit -m= --mainline= -
 _TRACKING = "--no-track -q --quiet"
 CHANGING = {
     "add": "-A --all -u --update -f --force -N --intent-to-add -n --dry-run -v --verbose "
-    "--renormalize --chmod=",
+    "--renormalize",
     "branch": f"-d --delete -m --move {_TRACKING}",
     "cherry-pick": f"{_PICKING} -x --allow-empty",
     "commit": "-m= --message= -a --all -o --only --allow-empty -s --signoff -q --quiet "
@@ -44,6 +43,7 @@ CHANGING = {
     "init": "-b= --initial-branch= -q --quiet",
     "merge": "--abort --continue --ff --ff-only --no-ff --squash --no-commit --no-edit -m= "
     "--message= -q --quiet --stat --no-stat --no-verify",
+    "mv": "-f --force -k -n --dry-run -v --verbose",
     "restore": "-S --staged -W --worktree -s= --source= --ours --theirs -q --quiet",
     "revert": _PICKING,
     "rm": "--cached -r -f --force -q --quiet --ignore-unmatch -n --dry-run",
@@ -76,7 +76,8 @@ REASONS = {
     "config": "is not available: git's settings can hold a token, and only the user may change "
     "them. Commits already carry the user's name.",
     "clean": "is not available. Delete the files by name, so that nothing of the user's goes too.",
-    "mv": 'is not available. Move the file, then "add" both paths: git sees the rename by itself.',
+    "add --chmod": "is not available. Change the file's own mode, then add it.",
+    "symbolic-ref": 'is not available. Use "branch --show-current", or "switch".',
     "grep": 'is not available. Search the files, or use "log -S TEXT" for the history.',
     "cat-file": 'is not available. Use "show REVISION:PATH".',
 }

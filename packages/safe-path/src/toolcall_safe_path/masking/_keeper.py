@@ -101,13 +101,18 @@ class SecretKeeper:
         """Mask the output of `git diff`, `git show` or `git log -p`, with old values too.
 
         Each line of a secret file is masked whole, since a hunk can start inside a long value.
-        `top` is the folder at which the patch's paths start.
+        So is each line of a file outside the root. `top` is the folder, from the root, at which
+        the patch's paths start.
         """
 
         def masker_for(name: str) -> Callable[[str], str] | None:
             # Git puts a folder such as `a/` before the path, unless it is told not to.
-            paths = (os.path.normpath(f"{top}/{p}") for p in (name, name.partition("/")[2] or name))
-            treatments = set(map(self._treatment, paths))
+            root, names = self._root.path, (name, name.partition("/")[2] or name)
+            paths = (os.path.relpath(f"{root}/{top}/{each}", root) for each in names)
+            inside = [path for path in paths if not path.startswith("../")]
+            treatments = set(map(self._treatment, inside))
+            if not inside and name != os.devnull:
+                treatments = {"closed"}
             if "lifted" in treatments:
                 return None
             if treatments & {"closed", "settings"}:
