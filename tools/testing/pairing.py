@@ -113,6 +113,9 @@ def _anthropic(messages):
 
     if not all(message["content"] for message in messages):
         yield "all messages must have non-empty content"
+    for message, after in pairwise(messages):
+        if after["role"] == "user" and blocks(message)[-1]["type"] == "thinking":
+            yield "The final block in an assistant message cannot be `thinking`"
     runs = groupby(messages, lambda message: message["role"])
     yield from _blocks(
         [[block for message in run for block in blocks(message)] for _, run in runs],

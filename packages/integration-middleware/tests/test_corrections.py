@@ -58,6 +58,12 @@ def test_a_doubled_call_runs_once(shop, provider):
     assert sent.count(A) == 2
 
 
+def test_a_doubled_call_runs_once_whatever_the_spacing_of_its_arguments(shop):
+    calls = [(A, "change", '{"label":"a"}'), (A, "change", '{"label": "a"}')]
+    one_turn(shop, "openai-chat", *calls)
+    assert shop.log == ["a"]
+
+
 @every_provider
 def test_two_calls_that_share_an_id_both_run(shop, provider):
     one_turn(shop, provider, (A, "change", {"label": "a"}), (A, "change", {"label": "b"}))
@@ -106,6 +112,52 @@ def test_empty_parts_of_a_reply_are_left_out(shop):
         assert run_calls(shop.box, blank, provider)[0] == message
     reasoning = {"type": "reasoning", "id": "rs_1", "summary": []}
     assert run_calls(shop.box, {"output": [reasoning]}, "openai-responses") == []
+
+
+THINKING = {"type": "thinking", "thinking": "First I", "signature": "c2ln"}
+SEARCH = {"type": "server_tool_use", "id": "srvtoolu_1", "name": "web_search", "input": {}}
+SAID = {"type": "text", "text": "Let me look."}
+
+
+@pytest.mark.parametrize(
+    ("reason", "content", "kept"),
+    [
+        ("max_tokens", [THINKING], 0),
+        ("end_turn", [THINKING, SAID | {"text": "\n"}], 0),
+        ("max_tokens", [THINKING, SAID, THINKING, SEARCH], 2),
+        ("pause_turn", [THINKING, SAID, SEARCH], 3),
+        ("server_timeout", [THINKING], 0),
+    ],
+)
+def test_an_anthropic_reply_keeps_an_unfinished_end_only_if_it_is_to_go_on(
+    shop, reason, content, kept
+):
+    reply = {"role": "assistant", "content": content, "stop_reason": reason}
+    messages = run_calls(shop.box, reply, "anthropic")
+    assert messages == ([{"role": "assistant", "content": content[:kept]}] if kept else [])
+
+
+def test_a_reply_that_a_token_resumes_is_kept_whole(shop):
+    message = {"role": "assistant", "content": [THINKING]}
+    cut = {"stop_reason": "max_tokens", "stop_details": {"resumption": {"token": "t"}}}
+    assert run_calls(shop.box, message | cut, "anthropic") == [message]
+
+
+def test_a_stored_reply_that_ends_in_thinking_is_named():
+    [start] = write("anthropic", user())
+    history = [start, {"role": "assistant", "content": [THINKING]}]
+    assert kinds(history, "anthropic") == []
+    assert violation("anthropic", [*history, start])
+    assert kinds([*history, start], "anthropic") == ["invalid"]
+
+
+def test_unfinished_reasoning_and_empty_text_are_left_out_on_bedrock_and_gemini(shop):
+    reasoning = {"reasoningContent": {"reasoningText": {"text": "First I"}}}
+    reply = {"role": "assistant", "content": [reasoning, {"text": "Hello."}, reasoning]}
+    assert run_calls(shop.box, reply, "bedrock")[0]["content"] == reply["content"][:2]
+    parts = [{"text": "Hello."}, {"text": "", "thoughtSignature": "c2ln"}, {"text": ""}]
+    assert run_calls(shop.box, {"role": "model", "parts": parts}, "gemini")[0]["parts"] == parts[:2]
+    assert run_calls(shop.box, {"role": "model", "parts": parts[2:]}, "gemini") == []
 
 
 @every_provider

@@ -90,7 +90,6 @@ class _Turn:
     """A reply's calls, each of which has a true outcome at every moment."""
 
     def __init__(self, box: Toolbox, reply: Any, provider: Provider) -> None:
-
         self._api = api = api_for(provider)
         read = api.read_reply(reply)
         if read is None:

@@ -43,7 +43,7 @@ def corrections(api: Api, turn: list[Call], *, is_reply: bool = False) -> Iterat
         if call.id and not needs_id:
             # Within one message, the same id, name and arguments are a stream's doubling. In a
             # later message they are the model calling again.
-            identity = (0 if is_reply else call.index, repr((call.id, api.request(call))))
+            identity = (0 if is_reply else call.index, _fingerprint(api, call))
             correction.repeats_id = call.id in seen_ids and not api.allows_gaps
             correction.is_copy = identity in seen_calls
             needs_id = correction.repeats_id or not (is_reply or api.id_pattern.fullmatch(call.id))
@@ -93,6 +93,13 @@ def without_repeated_items(api: Api, messages: list[Any]) -> list[Any]:
     if not replacements:
         return messages
     return [kept for i, message in enumerate(messages) for kept in replacements.get(i, [message])]
+
+
+def _fingerprint(api: Api, call: Call) -> str:
+    """Return a text that two calls share if only the spacing of their arguments' JSON differs."""
+    name, arguments = api.request(call)
+    parsed = _parsed(arguments) if isinstance(arguments, str) else None
+    return repr((call.id, name, arguments if parsed is None else parsed))
 
 
 def _is_editable(api: Api, call: Call) -> bool:

@@ -6,13 +6,15 @@ from typing import Any, ClassVar
 
 from toolcall_spi import Definition, Image
 
-from .._fields import as_text, field, text
+from .._fields import as_text, field, field_at, text
 from .._outcome import Outcome
 from .._turns import Call
 from .base import BlockApi, Part
 
 # What a result may hold that a user's message may hold too.
 _USER_BLOCKS = ("text", "image", "document", "search_result")
+_THINKING = ("thinking", "redacted_thinking")
+_SERVER_CALLS = ("server_tool_use", "mcp_tool_use")
 
 
 class Anthropic(BlockApi):
@@ -25,7 +27,7 @@ class Anthropic(BlockApi):
     }
     continuations = ("thread.previous_message_id",)
     resumptions = ("resumption.token",)
-    cut_off = ("max_tokens", "model_context_window_exceeded")
+    cut_off = ("max_tokens", "model_context_window_exceeded", "server_timeout")
     rejected = ("refusal", "schema_enforcement_failed")
     paths: ClassVar[Mapping[Part, str]] = {
         "id": "id",
@@ -53,8 +55,10 @@ class Anthropic(BlockApi):
         yield from super().faults(messages)
         postponed: set[str | None] = set()
         for index, message in enumerate(messages):
+            if self._ends_in_thinking(message) and self._is_followed(messages, index):
+                yield index, "a reply may not end in a thinking block"
             for block in self.blocks(message):
-                if field(block, "type") in ("server_tool_use", "mcp_tool_use"):
+                if field(block, "type") in _SERVER_CALLS:
                     postponed.add(text(block, "id"))
                 elif self.is_model(message):
                     postponed.discard(text(block, "tool_use_id"))
@@ -64,6 +68,12 @@ class Anthropic(BlockApi):
                 elif postponed and field(message, "role") == "user":
                     yield index, "only tool results may follow a server tool that has yet to run"
                     postponed.clear()
+
+    def _ends_in_thinking(self, message: Any) -> bool:
+        return any(field(block, "type") in _THINKING for block in self.blocks(message)[-1:])
+
+    def _is_followed(self, messages: list[Any], index: int) -> bool:
+        return index + 1 < len(messages) and not self.is_model(messages[index + 1])
 
     def result(self, call: Call, outcome: Outcome) -> Any:
         if not call.id:
@@ -101,11 +111,16 @@ class Anthropic(BlockApi):
         if not self.is_model(reply):
             return None
         # A reply has fields that a request refuses, so only its content is kept.
-        content = field(reply, "content")
+        content, reason = field(reply, "content"), field(reply, "stop_reason")
         if not isinstance(content, str):
             content = self.without_blank_text(self.blocks(reply))
-        messages = [{"role": "assistant", "content": content}] if content else []
-        return messages, field(reply, "stop_reason")
+            # A reply that the model is to go on with is sent back whole.
+            goes_on = reason == "pause_turn" or field_at(reply, "stop_details.resumption.token")
+            # After a cut, the server will never give the result of a call that it was to run.
+            unfinished = _THINKING + _SERVER_CALLS if reason in self.cut_off else _THINKING
+            while not goes_on and content and field(content[-1], "type") in unfinished:
+                content.pop()
+        return [{"role": "assistant", "content": content}] if content else [], reason
 
     def request(self, call: Call) -> tuple[str | None, Any]:
         name, toolset = text(call.item, "name"), text(call.item, "toolset_name")

@@ -106,6 +106,9 @@ class Bedrock(BlockApi):
         if not self.is_model(message):
             return None
         blocks = self.without_blank_text(self.blocks(message))
+        # Claude refuses a reply that ends in reasoning, as one does that was cut off there.
+        while blocks and field(blocks[-1], "reasoningContent"):
+            blocks.pop()
         return self.with_blocks(message, blocks), field(reply, "stopReason")
 
     def request(self, call: Call) -> tuple[str | None, Any]:

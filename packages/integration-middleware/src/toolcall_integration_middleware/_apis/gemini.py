@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 
 from toolcall_spi import Definition
 
-from .._fields import as_text, field, listed, text
+from .._fields import as_text, field, listed, replaced, text
 from .._outcome import Outcome
 from .._turns import Call
 from .base import BlockApi, Part
@@ -90,7 +90,8 @@ class Gemini(BlockApi):
         groups: list[list[Call]] = []
         for call in calls:
             if groups and (
-                call.index == groups[-1][-1].index or (_signed(groups[-1][0]) and not _signed(call))
+                call.index == groups[-1][-1].index
+                or (_signed(groups[-1][0].item) and not _signed(call.item))
             ):
                 groups[-1].append(call)
             else:
@@ -149,13 +150,21 @@ class Gemini(BlockApi):
 
     def read_reply(self, reply: Any) -> tuple[list[Any], Any] | None:
         if field(reply, "role") == "model":
-            return [reply], None
+            return self._sendable(reply), None
         for candidate in listed(field(reply, "candidates")):
             content = field(candidate, "content")
             reason = field(candidate, "finish_reason") or field(candidate, "finishReason")
-            return [content] if field(content, "parts") else [], reason
+            return self._sendable(content), reason
         blocked = field(reply, "prompt_feedback") or field(reply, "promptFeedback")
         return ([], None) if blocked else None
+
+    def _sendable(self, content: Any) -> list[Any]:
+        """Return a reply's content without empty text, unless that carries a signature."""
+        parts = listed(field(content, "parts"))
+        kept = [part for part in parts if field(part, "text") != "" or _signed(part)]
+        if len(kept) < len(parts):
+            content = replaced(content, "parts", kept)
+        return [content] if kept else []
 
     def request(self, call: Call) -> tuple[str | None, Any]:
         return call.name, field(_call(call.item), "args")
@@ -169,8 +178,8 @@ def _response(part: Any) -> Any:
     return field(part, "function_response") or field(part, "functionResponse")
 
 
-def _signed(call: Call) -> bool:
-    return bool(field(call.item, "thought_signature") or field(call.item, "thoughtSignature"))
+def _signed(part: Any) -> bool:
+    return bool(field(part, "thought_signature") or field(part, "thoughtSignature"))
 
 
 def _is_bare(message: Any) -> bool:
