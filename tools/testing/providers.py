@@ -5,8 +5,8 @@
         ...
         server.histories                        # what each accepted request held
 
-Each reply of the script is text or a list of calls, which may start with an id of their own. After
-the last one the model says "Done.".
+Each reply of the script is text or a list of calls, which may start with an id of their own, or
+a function that makes one from the request's history. After the last one the model says "Done.".
 """
 
 import json
@@ -115,6 +115,8 @@ class ProviderServer:
             self.histories.append(body[key])
         self.requests.append(request)
         reply = self.script.popleft() if self.script else "Done."
+        if callable(reply):
+            reply = reply(self.histories[-1])
         if not isinstance(reply, str):
             reply = [(f"call{next(self._ids):05}", *call)[-3:] for call in reply]
         if request.get("stream") or "stream" in path:

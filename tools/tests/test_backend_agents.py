@@ -10,6 +10,7 @@ import logging
 import pytest
 
 from testing.canary import canary, require_sandbox  # noqa: F401
+from testing.cli import toolcall
 from testing.histories import dump
 from testing.providers import KEY, ProviderServer
 from toolcall_integration_middleware import deepagents, openai_agents, pydantic_ai
@@ -256,6 +257,37 @@ def test_pydantic_ai_is_never_told_that_an_ended_command_still_runs(project):
     assert "shell_job" in refused
     assert all(words in stopped for words in ("begun", "was stopped", "124"))
     assert "[toolcall]" not in plain
+
+
+def test_approval_and_the_list_of_changes_show_the_models_own_command(agent, project):
+    command, asked = "rm 'test.sh' # it's old", []
+
+    def approve(call):
+        asked.append(call.arguments.get("command", ""))
+        return True
+
+    with Toolbox.for_project(project, middleware=[approval(approve)]) as box:
+        play(agent, box, agent.shell(command))
+        assert [line for line in asked if "test.sh" in line] == [command]
+        assert len(asked) <= 3
+        assert f"shell: {command}" in toolcall("changes", "--root", project).stdout
+
+
+def test_pydantic_ai_reads_a_long_log_that_is_masked_and_not_on_disk(project):
+    def read_the_log(history):
+        path = history[-1]["content"].partition("Output: ")[2].splitlines()[0]
+        return [("read_file", {"path": path, "limit": 3})]
+
+    agent = PydanticAI()
+    with (
+        Toolbox.for_project(project) as box,
+        ProviderServer([agent.shell("cat .env; seq 9000")], read_the_log) as server,
+    ):
+        agent.run(box, server)
+    end, start = (item["content"] for item in server.histories[-1] if item["role"] == "tool")
+    assert "9000\n[toolcall] read_file can show" in end
+    assert "DB_PASSWORD=***MASKED***" in start
+    assert list((project / ".pydantic-ai-harness/shell").iterdir()) == []
 
 
 def test_the_agents_sdk_gets_timeouts_cut_output_and_every_kind_of_patch(project):

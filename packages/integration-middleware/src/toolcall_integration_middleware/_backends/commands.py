@@ -49,6 +49,15 @@ def _arguments(command: str, timeout: float | None, raw: bool) -> dict[str, Any]
     return {"command": command} | {key: value for key, value in given.items() if value}
 
 
+def output_of(result: dict[str, Any]) -> str:
+    """Return a result's stdout, stderr and notes as one text, each starting on a new line."""
+    output = ""
+    for part in (result["stdout"], result["stderr"], notes_of(result)):
+        needs_break = output and part and not output.endswith("\n")
+        output += f"\n{part}" if needs_break else part
+    return output
+
+
 def notes_of(result: dict[str, Any]) -> str:
     """Return a result's notes as lines, marked so that they are not taken for the program's."""
     return "".join(f"[toolcall] {note}\n" for note in result.get("notes", ()))

@@ -29,7 +29,7 @@ from deepagents.backends.utils import compile_grep_include_glob
 
 from toolcall_spi import Context, Toolbox, ToolError, render
 
-from .commands import Commands, notes_of
+from .commands import Commands, output_of
 from .files import MAX_ENTRIES, Files, status_of
 
 # The most matches that one `file_search` call gives.
@@ -267,11 +267,8 @@ def _binary(file_path: str, data: bytes) -> ReadResult:
 
 
 def _response(result: dict[str, Any]) -> ExecuteResponse:
-    output = ""
-    for part in (result["stdout"], result["stderr"], notes_of(result)):
-        needs_break = output and part and not output.endswith("\n")
-        output += f"\n{part}" if needs_break else part
-    return ExecuteResponse(output, result["exit_code"], truncated=bool(result.get("truncated")))
+    truncated = bool(result.get("truncated"))
+    return ExecuteResponse(output_of(result), result["exit_code"], truncated=truncated)
 
 
 def _info(path: str, entry: dict[str, Any]) -> FileInfo:

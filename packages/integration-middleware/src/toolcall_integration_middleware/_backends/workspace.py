@@ -1,14 +1,12 @@
 """Pydantic AI's `WorkspaceBackend`, over a toolbox."""
 
 import asyncio
-import base64
 import errno
 import os
 import shlex
 import stat
 import uuid
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +26,7 @@ from toolcall_spi import Context, Toolbox, ToolError
 
 from .commands import Commands, notes_of
 from .files import Files
-from .harness import NO_BACKGROUND, as_launcher, launch_result, log_read_as_text
+from .harness import JobLogs, as_launch
 
 
 class ProjectWorkspace:
@@ -41,6 +39,7 @@ class ProjectWorkspace:
     def __init__(self, box: Toolbox, context: Context | None) -> None:
         self._files, self._commands = Files(box, context), Commands(box, context)
         self._root = self._files.root
+        self._logs = JobLogs(self._root)
         self._ref: WorkspaceRef | None = None
 
     @property
@@ -70,16 +69,13 @@ class ProjectWorkspace:
         validate_timeout(timeout)
         if isinstance(command, str) != shell:
             raise TypeError("A string needs shell=True, and a list of arguments shell=False.")
+        launch, piece_of_log = as_launch(command), self._logs.answer(command)
+        if launch:
+            return self._logs.finish(launch, await self._shell(launch.command, env, launch.timeout))
+        if piece_of_log:
+            return piece_of_log
         line = command if isinstance(command, str) else f"exec {shlex.join(command)}"
-        launcher, log_read = as_launcher(command), log_read_as_text(line)
-        if launcher and not launcher.waits:
-            raise WorkspaceError(NO_BACKGROUND)
-        if launcher:
-            line = launcher.command_line(command)
-        result = await self._shell(log_read or line, env, timeout)
-        if launcher:
-            result = launch_result(result)
-            await self._add_to_log(launcher.log, notes_of(result))
+        result = await self._shell(line, env, timeout)
         # Callers parse the end of stderr, so nothing may be added there.
         stdout, stderr = result["stdout"], notes_of(result) + result["stderr"]
         if result["timed_out"]:
@@ -88,8 +84,6 @@ class ProjectWorkspace:
             message = "The command printed too much. Send its output to a file."
             limit = max(len(stdout), len(stderr))
             raise WorkspaceOutputLimitError(message, limit=limit, stdout=stdout, stderr=stderr)
-        if log_read:
-            stdout = base64.b64encode(stdout.encode()).decode()
         return CommandResult(exit_code=result["exit_code"], stdout=stdout, stderr=stderr)
 
     async def _shell(
@@ -107,15 +101,11 @@ class ProjectWorkspace:
             # If the project is gone by now, that is the failure to report.
             self._attach()
 
-    async def _add_to_log(self, log: str, notes: str) -> None:
-        if notes:
-            # The command has run, so a log that cannot be written must not make it a failure.
-            with suppress(OSError):
-                await asyncio.to_thread(self._files.write, log, f"\n{notes}".encode(), "append")
-
     async def read_bytes(self, path: str) -> bytes:
         """Return a file's bytes, with secrets masked."""
         self._attach()
+        if self._logs.covers(path):
+            return self._logs.read(path)
         return await asyncio.to_thread(self._files.read_bytes, path)
 
     async def write_bytes(self, path: str, data: bytes) -> None:
@@ -137,6 +127,9 @@ class ProjectWorkspace:
             return FileEntry(name=os.path.basename(path), path=path, is_dir=True, size=None)
         if not real.is_relative_to(self._root):
             raise FileNotFoundError(errno.ENOENT, "It is outside the project.", path)
+        if self._logs.covers(path):
+            length = len(self._logs.read(path))
+            return FileEntry(name=os.path.basename(path), path=path, is_dir=False, size=length)
         found = real.stat()
         size = found.st_size if stat.S_ISREG(found.st_mode) else None
         is_dir = stat.S_ISDIR(found.st_mode)
