@@ -60,10 +60,12 @@ def test_the_printed_configuration_starts_the_server_in_a_bare_environment(root,
     async def main():
         async with bare(command, args, env) as client:
             assert str(project) in client.instructions
-            return (await client.call_tool("echo")).structured_content
+            return await client.call_tool("echo")
 
     result = asyncio.run(main())
-    assert (result["greeting"], result["confine"]) == ("hi", False)
+    said = json.loads(result.content[0].text)
+    assert (said["greeting"], said["confine"]) == ("hi", False)
+    assert result.structured_content is None
 
 
 def test_only_lasting_folders_and_no_secret_are_written_down(root, tmp_path):
@@ -81,7 +83,7 @@ def test_only_lasting_folders_and_no_secret_are_written_down(root, tmp_path):
     assert entry["env"]["PATH"] == f"{tools}{os.pathsep}{node.resolve()}"
     assert entry["env"]["XDG_STATE_HOME"] == str(tmp_path / "state")
     assert "hunter2" not in json.dumps(entry)
-    assert entry["args"][3:] == ["--tools", "echo", "--tools", "wait", "--read-only"]
+    assert entry["args"][4:] == ["--tools", "echo", "--tools", "wait", "--read-only"]
 
 
 def test_a_wrong_setting_is_reported_at_setup():

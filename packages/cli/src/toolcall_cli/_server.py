@@ -27,8 +27,11 @@ from ._instructions import instructions
 from ._questions import Questioner
 
 
-def build_server(box: Toolbox) -> Server[Any]:
-    """Return a server that offers the toolbox's tools. The caller still owns the toolbox."""
+def build_server(box: Toolbox, *, structured: bool = True) -> Server[Any]:
+    """Return a server that offers the toolbox's tools. The caller still owns the toolbox.
+
+    Without `structured`, a result has only its text and images.
+    """
     listing = types.ListToolsResult(tools=[_describe(d) for d in box.definitions()])
     questioner = Questioner()
 
@@ -43,7 +46,7 @@ def build_server(box: Toolbox) -> Server[Any]:
     async def run(params: types.CallToolRequestParams, context: Context) -> types.CallToolResult:
         try:
             result = await box.acall(params.name, params.arguments, context=context)
-            return _as_result(present(result))
+            return _as_result(present(result), structured)
         except ToolNotFoundError as error:
             raise MCPError(types.INVALID_PARAMS, str(error)) from error
         except ToolError as error:
@@ -59,11 +62,13 @@ def build_server(box: Toolbox) -> Server[Any]:
     )
 
 
-def _as_result(shown: Presentation) -> types.CallToolResult:
+def _as_result(shown: Presentation, structured: bool) -> types.CallToolResult:
     content: list[types.ContentBlock] = [types.TextContent(text=shown.text)]
     content += [
         types.ImageContent(data=image.base64, mime_type=image.media_type) for image in shown.images
     ]
+    if not structured:
+        return types.CallToolResult(content=content)
     return types.CallToolResult(content=content, structured_content=shown.data)
 
 

@@ -14,7 +14,12 @@ from .options import Options, toolbox_options
 @click.option(
     "--port", type=click.IntRange(0, 65535), help="With --http: 0 picks one.  [default: 8765]"
 )
-def serve(options: Options, http: bool, host: str | None, port: int | None) -> None:
+@click.option(
+    "--plain",
+    is_flag=True,
+    help="Send no structured content, which some hosts show a model in place of text and images.",
+)
+def serve(options: Options, http: bool, host: str | None, port: int | None, plain: bool) -> None:
     """Serve the tools over MCP.
 
     With --http, clients must send a bearer token: the value of TOOLCALL_TOKEN, or else one
@@ -29,7 +34,7 @@ def serve(options: Options, http: bool, host: str | None, port: int | None) -> N
         # The MCP SDK takes most of a second to import, and no other command needs it.
         from .._server import build_server, serve_stdio
 
-        server = build_server(box)
+        server = build_server(box, structured=not plain)
         gc.freeze()
         gc.enable()
         if http:

@@ -38,7 +38,8 @@ def setup(options: Options, host: str) -> None:
     root = Path(os.path.abspath(os.path.expanduser(options.folder)))
     env = {"PATH": _search_path(root)}
     env |= {name: os.environ[name] for name in _LOCATIONS if os.environ.get(name)}
-    argv = [*_own_command(), "serve", "--root", str(root), *_given_options()]
+    # Given structured content, Claude Code and Codex show a model its JSON and drop the text.
+    argv = [*_own_command(), "serve", "--plain", "--root", str(root), *_given_options()]
     click.echo(HOSTS[host].advice, err=True)
     click.echo(os.fsencode(HOSTS[host].write(ServerCommand(root, argv, env))))
     if left_out:
