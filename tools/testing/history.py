@@ -8,8 +8,8 @@ from pathlib import Path
 from toolcall_safe_path import Root, state_folder
 
 # What commit 4db2faa stored for some calls of the file tools, for a backup of composer.json, and
-# for a `composer update` that was killed; and the project before the calls and after them. Each
-# path has its mode in octal, and its bytes as Latin-1 or its target. KEY stands for the root's key.
+# for a `composer update` that was killed; and the project before the calls and after them.
+# `record_format1.py` makes this file.
 _FORMAT_1 = json.loads(Path(__file__).with_name("format1.json").read_text("ascii"))
 
 
