@@ -1,5 +1,6 @@
 """Kills, a full disk and a user without privileges."""
 
+import itertools
 import json
 import random
 import shutil
@@ -11,32 +12,50 @@ import pytest
 
 from testing.history import tree_of
 from testing.plugin import fault_rounds, missing
+from toolcall_safe_path.history._disk import Writer
 
-# Each round forks from one process that has its imports, so that 200 rounds are quick.
+# A round runs a script as a call and undoes it, and kills itself just before its nth call into the
+# system or SQLite. Rounds fork from one process that has its imports, so that they are quick.
 WORKER = """
-import os, pathlib, random, shutil, signal, sys, time
+import os, pathlib, random, shutil, signal, sqlite3, sys
 from toolcall_safe_path import Workspace
 import ctypes, hashlib
 top = pathlib.Path(sys.argv[1])
+ACTS = {"open", "rename", "unlink", "rmdir", "mkdir", "symlink", "fchmod", "fsync", "flush"}
 
-def script(seed):
-    (top / "a").write_bytes(random.Random(seed).randbytes(300_000))
+def script():
+    (top / "a").write_bytes(os.urandom(300_000))
     (top / "link").unlink(), (top / "link").mkdir()
     shutil.rmtree(top / "src")
     (top / "src").write_text("a file now")
     (top / ".env").chmod(0o644)
 
+def run_round(phase, fatal):
+    calls = {"before": 0, "script": 0, "after": 0, "undo": 0}
+    def count(frame, event, function):
+        if event == "c_call" and (function.__name__ in ACTS or "execute" in function.__name__):
+            calls[now] += 1
+            if (now, calls[now]) == (phase, fatal):
+                os.kill(os.getpid(), signal.SIGKILL)
+    workspace, now = Workspace(top), "before"
+    sys.setprofile(count)
+    with workspace.changing("shell", "a script") as report:
+        now = "script"
+        script()
+        now = "after"
+    now = "undo"
+    workspace.history.undo(report.changes["id"])
+    sys.setprofile(None)
+    return calls
+
 for line in sys.stdin:
-    seed, delay = line.split()
     child = os.fork()
     if not child:
-        workspace = Workspace(top)
-        while True:
-            with workspace.changing("shell", "a script") as report:
-                script(seed)
-            workspace.history.undo(report.changes["id"])
-    time.sleep(float(delay))
-    os.kill(child, signal.SIGKILL)
+        phase, fatal = line.split()
+        calls = run_round(phase, int(fatal))
+        if phase == "none":
+            print(*(f"{name}={number}" for name, number in calls.items()), flush=True)
+        os._exit(0)
     print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), flush=True)
 """
 
@@ -46,21 +65,38 @@ def test_kills_during_keeping_and_undoing_lose_nothing(start, project, put, tmp_
     put("a"), put(".env").chmod(0o600), (project / "link").symlink_to("a")
     for number in range(6):
         put(f"src/{number % 2}/{number}", f"{number}" * 30_000)
-    before, moments, undone = tree_of(project), random.Random(1), 0
+    before, dice, kills = tree_of(project), random.Random(1), 0
+    phases = itertools.cycle(["before", "after", "undo", "script", "undo", "after", "undo"])
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with subprocess.Popen([sys.executable, "-c", WORKER, project], **pipes) as worker:
-        for number in range(fault_rounds(200)):
-            print(number, moments.uniform(0, 0.04), file=worker.stdin, flush=True)
-            assert worker.stdout.readline() == "-9\n"
+        print("none 0", file=worker.stdin, flush=True)
+        calls = dict(pair.split("=") for pair in worker.stdout.readline().split())
+        assert worker.stdout.readline() == "0\n"
+        while kills < fault_rounds(28):
+            if dice.random() < 0.5:  # The round then begins with the first copy of the tree.
+                shutil.rmtree(tmp_path / "state/toolcall/history")
+            phase = next(phases)
+            moment = f"{phase} {dice.randint(1, int(calls[phase]))}"
+            print(moment, file=worker.stdin, flush=True)
+            status = worker.stdout.readline()
+            assert status in ("-9\n", "0\n")  # With a copy at hand, a round makes fewer calls.
+            kills += status == "-9\n"
             shop = start()
             latest = next((change for change in shop.history.changes() if not change.undoes), None)
             if latest and not all(step.undone for step in shop.history.steps(latest.id)):
-                undone += bool(shop.undo(latest.id))
-            assert tree_of(project) == before, number
+                shop.undo(latest.id)
+            assert tree_of(project) == before, moment
             shop.workspace.close()
-            if number % 5 == 0:  # The next kill may then fall into the first copy.
-                shutil.rmtree(tmp_path / "state/toolcall/history")
-    assert undone
+
+
+def test_an_undo_that_was_killed_before_it_closed_a_folder_can_be_run_again(shop, monkeypatch):
+    shop.sh("mkdir -m 550 closed")
+    before, change = shop.tree(), shop.change("rmdir closed")
+    with monkeypatch.context() as patch, pytest.raises(SystemExit):  # noqa: PT012
+        patch.setattr(Writer, "set_permissions", lambda *_: sys.exit())
+        shop.undo(change)
+    shop.undo(change)
+    assert shop.tree() == before
 
 
 def run(argv):

@@ -85,6 +85,26 @@ def test_build_output_is_not_new_because_a_script_stopped_ignoring_it(app):
     assert app.text("dist/out.js") == "text"
 
 
+@pytest.mark.parametrize("has_git", [True, False])
+def test_the_ignore_rules_from_before_the_call_decide_what_is_kept(shop, put, git, has_git):
+    if has_git:
+        git("init", "-q")
+    shop.call("mkdir build; echo mine > build/release.sh")
+    before = shop.tree()
+    shop.undo(shop.change("echo build > .gitignore; echo broken > build/release.sh"))
+    assert shop.tree() == before
+    shop.undo(shop.change("echo build > .gitignore; rm -r build"))
+    assert shop.tree() == before
+
+
+def test_a_large_log_is_not_read_for_each_call_and_its_loss_is_told(app, put):
+    os.truncate(put("server.log"), 9 << 20)
+    assert app.call("echo more >> server.log").notes == []
+    [note] = app.call("rm server.log").notes
+    assert "cannot bring back 'server.log' (an ignored log or cache of more than 8 MiB)" in note
+    assert app.stored_bytes() < 1 << 20
+
+
 def test_a_nested_repository_is_kept_although_the_outer_one_ignores_it(app, put):
     put("uploads/lib/a.txt"), app.sh("git init -q uploads/lib")
     before = app.tree()

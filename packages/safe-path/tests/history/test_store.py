@@ -120,6 +120,27 @@ def test_a_change_larger_than_the_cap_stays_until_the_next_and_pushes_none_out(s
     assert sorted(shop.tree()) == ["b", "note"]
 
 
+def test_an_undo_under_other_settings_drops_nothing(start, put, days_later):
+    put("a"), put("b")
+    server = start(undo_max_age_days=90)
+    server.call("rm a"), server.call("rm b")
+    days_later(30)
+    person = start()
+    person.undo(), person.undo()
+    assert sorted(person.tree()) == ["a", "b"]
+
+
+def test_the_versions_of_a_large_file_stay_within_the_cap_however_little_changes(
+    start, monkeypatch
+):
+    monkeypatch.setattr("toolcall_safe_path.history._disk.PIECE_BYTES", 1000)
+    shop, data = start(undo_max_total_bytes=500_000), bytearray(noise(500_000))
+    for number in range(40):
+        data[number * 1000] ^= 1
+        write(shop, "dev.sqlite", data)
+    assert shop.stored_bytes() < 1_500_000
+
+
 def test_the_store_of_a_removed_project_goes_once_its_history_has_expired(
     start, outside, days_later
 ):

@@ -1,6 +1,6 @@
 """What was done to a project's files, kept so that it can be shown and taken back."""
 
-from ._history import BackgroundWork, History
+from ._history import BackgroundWork, History, has_history
 from ._plan import UndoRules
 from ._recording import NotKeptError, Recording
 from ._records import Change, Doubt, Loss, Step, Version
@@ -26,4 +26,5 @@ __all__ = [
     "UndoRules",
     "Undone",
     "Version",
+    "has_history",
 ]

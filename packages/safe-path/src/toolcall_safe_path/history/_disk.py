@@ -173,6 +173,7 @@ class Writer:
 
     def __init__(self, root: Root) -> None:
         self._root = root._exact
+        self._note_temporary = self._root._lock.note_temporary
 
     def put(self, path: str, mode: int, pieces: Iterable[bytes]) -> None:
         """Make a folder, or put a file or a link in place of one in a single step.
@@ -183,7 +184,7 @@ class Writer:
         if stat.S_ISDIR(mode):
             self._root.make_folder(path, permissions | stat.S_IRWXU)
             return
-        note = self._root._lock.note_temporary
+        note = self._note_temporary
         with self._root._locate(path, follow=False) as at:
             at.make_parents()
             if stat.S_ISREG(mode):

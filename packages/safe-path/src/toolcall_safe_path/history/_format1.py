@@ -23,7 +23,7 @@ from typing import Any, NamedTuple
 
 from .._errors import StateError
 from .._root import Root
-from .._state import state_errors, state_folder
+from .._state import key_of, state_errors, state_folder
 from ._contents import PIECE_BYTES, Contents
 from ._journal import Journal
 from ._records import Loss, Step, Version
@@ -66,9 +66,9 @@ class OldSnapshot(NamedTuple):
         return versions
 
 
-def old_snapshots(root: Root, purpose: str) -> list[OldSnapshot]:
+def old_snapshots(root: Path, purpose: str) -> list[OldSnapshot]:
     """Return the finished snapshots of a purpose, oldest first."""
-    folder = state_folder() / "snapshots" / purpose / root.key
+    folder = state_folder() / "snapshots" / purpose / key_of(root)
     with state_errors():
         names = sorted(os.listdir(folder)) if folder.exists() else []
         return [
@@ -89,7 +89,7 @@ def remove_home(home: Path) -> None:
 def import_changes(root: Root, journal: Journal) -> None:
     """Turn the file tools' snapshots into changes, and remove them once they are stored."""
     store, imported = journal.store, []
-    for old in old_snapshots(root, "undo"):
+    for old in old_snapshots(root.path, "undo"):
         fact = f"imported {old.home.name}"
         # A damaged one stays where it is, and does not keep the others from being used.
         with contextlib.suppress(DamagedError), store.transaction():

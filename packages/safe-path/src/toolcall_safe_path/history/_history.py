@@ -4,6 +4,7 @@ import contextlib
 import stat
 import threading
 from collections.abc import Callable, Iterator
+from pathlib import Path
 
 from .._errors import LockError
 from .._lock import LiveFile
@@ -17,6 +18,7 @@ from ._plan import UndoRules
 from ._recording import Recording
 from ._records import (
     Change,
+    Loss,
     Step,
     Version,
     name_losses,
@@ -28,7 +30,7 @@ from ._records import (
 from ._retention import clear_abandoned, note_owner, oversized_changes, prune
 from ._selection import UndoError, find_change
 from ._settings import UndoPolicy
-from ._store import store_of
+from ._store import DATABASE, folder_of_store, store_of
 from ._undo import Undone, UndoRequest, undo
 
 _DEFAULT_POLICY = UndoPolicy()
@@ -147,7 +149,10 @@ class History:
         with root.batch(cancelled, self._paths_of(request)), self._opened(30, cancelled):
             self._activities.catch_up()
             undone, touched = undo(root, self._journal, request, self.policy.undo_max_bytes)
-            self._finish(None, touched)
+            # An undo prunes nothing. It would drop the very changes that are next in line, and
+            # the person's `toolcall undo` may not have the server's settings.
+            with contextlib.suppress(OSError):
+                self._activities.catch_up(touched)
             return undone
 
     # Asking
@@ -303,8 +308,8 @@ class History:
         losses = [
             (step.path, step.before.loss)
             for step in steps
-            if step.before and step.before.loss and not step.rebuildable
-            if not same_content(step.before, step.after)
+            if step.before and step.before.loss and not same_content(step.before, step.after)
+            if not step.rebuildable or (step.before.loss is Loss.LOG and step.after is None)
         ]
         if losses:
             report.notes.append(f"Undo cannot bring back {name_losses(losses)}.")
@@ -332,6 +337,16 @@ class History:
                     f"Between calls, a job, a container or the person changed "
                     f"{name_some(paths, 5)} (change {change})."
                 )
+
+
+def has_history(folder: Path) -> bool:
+    """Tell whether any change is on record for a resolved folder, without making a store."""
+    if _format1.old_snapshots(folder, "undo"):
+        return True
+    if not (folder_of_store(folder) / DATABASE).exists():
+        return False
+    with contextlib.closing(store_of(folder)) as store, store.locked():
+        return bool(Journal(store).changes(1))
 
 
 class BackgroundWork:

@@ -158,6 +158,11 @@ class Journal:
             step,
         )
 
+    def paths_begun(self, change: int) -> set[str]:
+        """Return the paths that an earlier undo of a change set out to restore."""
+        undos = "change IN (SELECT id FROM changes WHERE id > ?1 AND undoes = ?1)"
+        return {step.path for step in self._steps(f"{undos} AND NOT undone", change)}
+
     def _changes(self, where: str, *values: object) -> list[Change]:
         rows = self.store.run(f"SELECT * FROM changes WHERE {where}", *values)
         return [

@@ -5,15 +5,15 @@ import errno
 import itertools
 import os
 import stat
-from collections.abc import Sequence, Set
+from collections.abc import Sequence
 
 import attrs
 
 from .._errors import ProtectedPathError
 from .._names import fold, join, split
 from .._root import Root
-from ._contents import Contents
 from ._disk import Reader, can_be_kept, unkept
+from ._journal import Journal
 from ._records import Change, Loss, Step, Version, identical, name_some, parents_of, same_content
 from ._selection import UndoError
 
@@ -44,15 +44,15 @@ class UndoPlan:
         stored: The digests of all that was stored.
     """
 
-    def __init__(
-        self, reader: Reader, contents: Contents, rules: UndoRules, max_bytes: int
-    ) -> None:
+    def __init__(self, reader: Reader, journal: Journal, rules: UndoRules, max_bytes: int) -> None:
         self._reader = reader
-        self._contents = contents
+        self._journal = journal
+        self._contents = journal.contents
         self._rules = rules
         self._max_bytes = max_bytes
-        self._respelled: set[str] = set()
-        self._unkept: set[bytes] = set()
+        self._respelled: set[str] = set()  # Paths that differ from another only in case.
+        self._unkept: set[bytes] = set()  # The digests of earlier versions that were not kept.
+        self._begun: set[str] = set()  # Paths at which an undo may have been killed.
         self.steps: dict[str, Step] = {}
         self.move: tuple[Step, Root] | None = None
         self.settled: set[str] = set()
@@ -63,15 +63,12 @@ class UndoPlan:
         self.unsaved: list[str] = []
         self.stored: list[bytes] = []
 
-    def build(
-        self, change: Change, steps: Sequence[Step], moved: Set[str], *, revives: bool
-    ) -> None:
+    def build(self, change: Change, steps: Sequence[Step], *, revives: bool) -> None:
         """Plan to take back steps of a change, given oldest first.
 
         Args:
             change: The change.
             steps: Those of its steps that are meant.
-            moved: The paths that later changes have moved away. All in them are conflicts.
             revives: Whether a file that has been deleted since comes back, or is a conflict.
         """
         by_path: dict[str, list[Step]] = {}
@@ -84,6 +81,9 @@ class UndoPlan:
         self._respelled = {path for path in by_path if spellings[fold(path)] > 1}
         # A file that was not kept may live on under a new name.
         self._unkept = {s.before.digest for s in steps if s.before and s.before.loss} - {b""}
+        self._begun = self._journal.paths_begun(change.id)
+        # Whatever lies in a folder that a later change has moved away must wait for that move.
+        moved = {move.path for move in self._journal.moves_after(steps[-1].id)}
         for path in sorted(by_path, key=split):
             if moved and not moved.isdisjoint([path, *parents_of(path)]):
                 self.conflicts.append(path)
@@ -91,10 +91,14 @@ class UndoPlan:
                 self._add(by_path[path], revives)
         self._check_rules(skips_protected=change.by_program)
         self._keep_occupied_folders()
-        self._add_parents()
+        self._add_parents(change.id)
         self._check_permissions()
 
     def _add(self, steps: list[Step], revives: bool) -> None:
+        """Plan for one path, given the change's steps at it.
+
+        Three versions count: `wanted` from before the change, `left` by it, and `now`.
+        """
         path, wanted, left = steps[0].path, steps[0].before, steps[-1].after
         if wanted and wanted.loss is Loss.PARTIAL:
             self.lost.append((path, wanted.loss))
@@ -107,6 +111,8 @@ class UndoPlan:
         if status and path in self._respelled and not self._is_spelled(path):
             status = None
         now = self._present(path, status, wanted, left)
+        if now and now.is_folder and path in self._begun and _same_type(now, wanted):
+            left = now  # An undo sets a folder's permissions after it has made the folder.
         if now and wanted and _same_type(now, wanted):
             # Permissions that the change did not touch stay as they are now.
             if not _same_type(wanted, left) or (left and left.mode == wanted.mode):
@@ -188,26 +194,37 @@ class UndoPlan:
         try:
             root.move(destination, source, parents=True, dry_run=True)
         except FileExistsError:
-            raise UndoError("conflict", changed_since([source])) from None
+            raise UndoError("conflict", changed_since([source], step.change)) from None
         self.move = Step(destination, version, None, source), root
         self.settled.add(source)
 
     def _check_rules(self, *, skips_protected: bool) -> None:
-        for path, step in sorted(self.steps.items()):
-            root = self._rules.writing if step.after else self._rules.deleting
-            version = step.after or step.before
-            assert version
+        try:
+            self._rules.deleting.check_new(self._removals())
+            self._rules.writing.check_new(self._arrivals())
+        except ProtectedPathError:
+            self._check_each(skips_protected=skips_protected)
+            # Some names are harmless one by one, but together make a bare repository.
+            self._rules.writing.check_new(self._arrivals())
+
+    def _arrivals(self) -> list[tuple[str, int]]:
+        return sorted((path, step.after.mode) for path, step in self.steps.items() if step.after)
+
+    def _removals(self) -> list[tuple[str, int]]:
+        return sorted((p, s.before.mode) for p, s in self.steps.items() if s.before and not s.after)
+
+    def _check_each(self, *, skips_protected: bool) -> None:
+        checks = [(self._rules.deleting, entry) for entry in self._removals()]
+        checks += [(self._rules.writing, entry) for entry in self._arrivals()]
+        for root, (path, mode) in checks:
             try:
-                root.check_new([(path, version.mode)])
+                root.check_new([(path, mode)])
             except ProtectedPathError:
                 # A program cannot write there, so this was the person's work during its call.
                 if not skips_protected:
                     raise
                 self.protected.append(path)
                 self._drop(path)
-        # Some names are harmless one by one, but together make a bare repository.
-        arrivals = [(path, s.after.mode) for path, s in sorted(self.steps.items()) if s.after]
-        self._rules.writing.check_new(arrivals)
 
     def _keep_occupied_folders(self) -> None:
         moved = self.move[0].path if self.move else None
@@ -219,19 +236,20 @@ class UndoPlan:
                 self._drop(path)
                 (self.conflicts if step.after else self.occupied).append(path)
 
-    def _add_parents(self) -> None:
+    def _add_parents(self, change: int) -> None:
         """Plan the missing folders above all that comes back."""
-        arrivals = [path for path, step in self.steps.items() if step.after]
+        arrivals = [path for path, _ in self._arrivals()]
         if self.move and self.move[0].destination:
             arrivals.append(self.move[0].destination)
         folders: dict[str, Version | None] = {".": Version(stat.S_IFDIR | 0o755)}
         for path in sorted(arrivals):
-            for parent in reversed([*parents_of(path)]):
+            is_known = split(path)[0] in folders
+            for parent in () if is_known else reversed([*parents_of(path)]):
                 if parent not in folders:
                     folders[parent] = self._folder_at(parent, folders[split(parent)[0]])
             if folders[split(path)[0]] is None:
                 if path not in self.steps:
-                    raise UndoError("conflict", changed_since([split(path)[0]]))
+                    raise UndoError("conflict", changed_since([split(path)[0]], change))
                 self._drop(path)
                 self.conflicts.append(path)
 
@@ -261,12 +279,12 @@ class UndoPlan:
         self.settled.discard(path)
 
 
-def changed_since(paths: Sequence[str]) -> str:
-    """Return the message that refuses an undo for these paths."""
+def changed_since(paths: Sequence[str], change: int) -> str:
+    """Return the message that refuses to undo a change for these paths."""
     verb = "has" if len(paths) == 1 else "have"
     return (
-        f"{name_some(sorted(paths))} {verb} changed since, and undo would destroy that newer work. "
-        "Nothing was changed."
+        f"{name_some(sorted(paths))} {verb} changed since change {change}, and undo would destroy "
+        "that newer work. Nothing was changed."
     )
 
 

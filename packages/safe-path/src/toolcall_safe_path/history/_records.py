@@ -1,14 +1,17 @@
 """What the history is made of: a change is a list of steps, each from one version to another."""
 
 import enum
-import posixpath
 import stat
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import attrs
 
+from .._names import split
+
 MAX_LISTED_PATHS = 30
+MAX_LOG_BYTES = 8 << 20
+"""A server's log grows between any two calls, and reading a larger one would slow each down."""
 
 
 class Loss(enum.StrEnum):
@@ -22,6 +25,7 @@ class Loss(enum.StrEnum):
     BUILD = "build"
     DEPENDENCY = "dependency"
     PARTIAL = "partial"
+    LOG = "log"
 
     @property
     def reason(self) -> str:
@@ -38,6 +42,7 @@ _REASONS = {
     Loss.BUILD: "build output, which is not kept: build again",
     Loss.DEPENDENCY: "dependencies, which are not kept: install them again",
     Loss.PARTIAL: "only what git ignores in it",
+    Loss.LOG: f"an ignored log or cache of more than {MAX_LOG_BYTES >> 20} MiB",
 }
 
 
@@ -119,10 +124,9 @@ class Change:
 
 def parents_of(path: str) -> Iterator[str]:
     """Yield the folders above a relative path, deepest first, without the root."""
-    path = posixpath.dirname(path)
-    while path:
+    while "/" in path:
+        path = path.rpartition("/")[0]
         yield path
-        path = posixpath.dirname(path)
 
 
 def printable_path(path: str) -> str:
@@ -153,7 +157,7 @@ def net_steps(steps: Iterable[Step]) -> list[Step]:
     for step in steps:
         first = merged.get(step.path)
         merged[step.path] = attrs.evolve(step, before=first.before) if first else step
-    parents = {posixpath.dirname(step.destination or step.path) for step in merged.values()}
+    parents = {split(p)[0] for step in merged.values() for p in (step.path, step.destination) if p}
 
     def is_implied(step: Step) -> bool:
         came_or_went = step.before is None or step.after is None

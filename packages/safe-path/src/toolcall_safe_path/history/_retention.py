@@ -19,6 +19,7 @@ DAY = 86400
 GRACE_DAYS = 60
 """How long past its own `undo_max_age_days` the store of a project that still exists is kept."""
 _LARGE_BYTES = 1 << 20
+_PIECE_ROW_BYTES = 170
 
 # The blobs that only steps need. The copy of the current tree is free, and so is all that an
 # earlier version has in common with it.
@@ -34,6 +35,12 @@ _EARLIER_BYTES = """
     WHERE NOT EXISTS (SELECT 1 FROM tree WHERE tree.digest = used.digest)
       AND NOT EXISTS (
         SELECT 1 FROM pieces JOIN tree ON tree.digest = whole WHERE pieces.digest = used.digest)"""
+# Each version of a large file lists all its pieces, however few of them are new.
+_EARLIER_PIECES = """
+    SELECT count(*) FROM pieces WHERE whole IN (
+        SELECT before_digest FROM steps WHERE before_loss IS NULL
+        UNION SELECT after_digest FROM steps WHERE after_loss IS NULL
+        EXCEPT SELECT digest FROM tree)"""
 _OVERSIZED = """
     SELECT change, total(before_size) AS size FROM steps
     WHERE change >= ? AND before_loss IS NULL
@@ -61,7 +68,8 @@ def prune(journal: Journal, policy: UndoPolicy) -> None:
     oldest = time.time() - policy.undo_max_age_days * DAY
     first = store.one("SELECT time FROM changes ORDER BY id LIMIT 1")
     has_expired = first is not None and first < oldest
-    may_be_full = (store.fact("bytes_at_most") or 0) > policy.undo_max_total_bytes
+    cap = policy.undo_max_total_bytes
+    may_be_full = (store.fact("bytes_at_most") or 0) > cap and _used_bytes(store) > cap
     if not (has_expired or may_be_full):
         return
     with store.transaction():
@@ -145,7 +153,9 @@ def _forget(journal: Journal, change: int, reason: str) -> None:
 
 
 def _measure(store: Store) -> int:
-    return int(store.one(_EARLIER_BYTES) + store.one("SELECT count(*) FROM steps") * STEP_BYTES)
+    """Return the room that the history takes, without the copy of the current tree."""
+    steps, pieces = store.one("SELECT count(*) FROM steps"), store.one(_EARLIER_PIECES)
+    return int(store.one(_EARLIER_BYTES) + steps * STEP_BYTES + pieces * _PIECE_ROW_BYTES)
 
 
 def _used_bytes(store: Store) -> int:

@@ -109,7 +109,7 @@ class Snapshots:
         return number
 
     def _import_format1(self) -> None:
-        for old in old_snapshots(self.root, self.purpose):
+        for old in old_snapshots(self.root.path, self.purpose):
             home = os.fsencode(old.home)
             if not self._store.one("SELECT 1 FROM snapshots WHERE format1_home = ?", home):
                 with self._store.transaction():

@@ -37,12 +37,17 @@ def store_of(root: Path) -> "Store":
         return store
 
 
+def folder_of_store(root: Path) -> Path:
+    """Return where the store of a resolved project folder lies, or would lie."""
+    return state_folder("history") / identity_of(root)
+
+
 def _locator(root: Path) -> Callable[[], Path]:
     fix_once = functools.cache(functools.partial(fix_identity, root))
 
     def locate() -> Path:
         fix_once()
-        return state_folder("history") / identity_of(root)
+        return folder_of_store(root)
 
     return locate
 

@@ -15,7 +15,7 @@ from ..tree._entry import entry_of
 from ._coverage import Coverage
 from ._disk import Reader, can_be_kept, unkept
 from ._journal import Journal, version_from
-from ._records import Loss, Step, Version, identical, parents_of
+from ._records import MAX_LOG_BYTES, Loss, Step, Version, identical, parents_of
 from ._settings import UndoPolicy
 
 _BATCH_PATHS = 4000
@@ -171,9 +171,10 @@ class TreeCopy:
                 return old
             if _is_recent(status):
                 stamp += _UNSETTLED
-            return _Row(
-                self._keep(reader, path, status, old), stamp, self._coverage.is_by_product(path)
-            )
+            is_by_product = self._coverage.is_by_product(path)
+            if is_by_product and status.st_size > MAX_LOG_BYTES:
+                return _Row(unkept(status, Loss.LOG), stamp, rebuildable=True)
+            return _Row(self._keep(reader, path, status, old), stamp, is_by_product)
         except FileNotFoundError:
             return None
         except (PermissionError, InvalidPathError):

@@ -58,16 +58,16 @@ def undo(
     last. One that is cut short can therefore be run again, and loses nothing.
     """
     change, steps = select(journal, root, request.change, request.path)
+    name = "." if request.path is None else root.relative(request.path, follow=False)
     with journal.store.transaction():
         with Reader(root, journal.contents) as reader:
-            plan = UndoPlan(reader, journal.contents, request.rules, max_bytes)
-            moved = {move.path for move in journal.moves_after(steps[-1].id)}
-            plan.build(change, steps, moved, revives=request.path is not None)
-        _require_feasible(plan, request, len(steps))
+            plan = UndoPlan(reader, journal, request.rules, max_bytes)
+            plan.build(change, steps, revives=request.path is not None)
+        _require_feasible(plan, request, change)
         planned = [*plan.steps.values(), *(plan.move[:1] if plan.move else ())]
         recorded = []
         if planned:
-            summary = f"change {change.id}" + (f", {request.path}" if request.path else "")
+            summary = f"change {change.id}" + ("" if name == "." else f", {name}")
             recorded = journal.add(journal.begin(request.tool, summary, undoes=change.id), planned)
         journal.contents.release(plan.stored)
 
@@ -83,7 +83,7 @@ def undo(
 
     # A folder above the path that is still in use can go with a later undo. Any other stays.
     left_alone = {*plan.occupied, *plan.protected, *(path for path, _ in plan.lost)}
-    above = {p for p in plan.occupied if request.path and not beneath(p, _name(root, request.path))}
+    above = {p for p in plan.occupied if not beneath(p, name)}
     finished = plan.settled | (set() if plan.conflicts else left_alone - above)
     with journal.store.transaction():
         journal.mark_undone([step for step in steps if step.path in finished])
@@ -93,19 +93,12 @@ def undo(
     return Undone(change, message, changes), touched
 
 
-def _name(root: Root, path: str) -> str:
-    try:
-        return root.relative(path, follow=False)
-    except OSError:  # A file may be back in the place of a folder on the way.
-        return "."
-
-
-def _require_feasible(plan: UndoPlan, request: UndoRequest, size: int) -> None:
-    if plan.conflicts and not (request.skip_changed and (plan.steps or plan.move)):
-        has_others = size > len(plan.conflicts) and (plan.steps or plan.move)
-        advice = " The other files can be undone alone, with skip_changed." if has_others else ""
-        raise UndoError("conflict", changed_since(plan.conflicts) + advice)
-    if plan.steps or plan.move:
+def _require_feasible(plan: UndoPlan, request: UndoRequest, change: Change) -> None:
+    has_work = plan.steps or plan.move
+    if plan.conflicts and not (request.skip_changed and has_work):
+        advice = " The other files can be undone alone, with skip_changed." if has_work else ""
+        raise UndoError("conflict", changed_since(plan.conflicts, change.id) + advice)
+    if has_work:
         return
     if plan.lost:
         raise UndoError("not_kept", f"Undo cannot bring back {name_losses(plan.lost)}.")
