@@ -1,7 +1,9 @@
 """Undo across the tools: scripts in the sandbox, file calls, jobs, Composer and the CLI."""
 
 import asyncio
+import contextlib
 import os
+import pty
 import random
 import re
 import shutil
@@ -11,8 +13,8 @@ from pathlib import Path
 
 import pytest
 
-from testing.cli import toolcall, wait_until
-from testing.history import tree_of
+from testing.cli import TOOLCALL, toolcall, wait_until
+from testing.history import format1_project, tree_of
 from testing.plugin import fault_rounds
 from toolcall_safe_path import Root
 from toolcall_spi import Toolbox
@@ -100,7 +102,8 @@ def test_a_prettier_run_over_a_repository_is_undone_and_earlier_edits_stay(proje
     readmes = [f"packages/{name}/README.md" for name in ("cli", "file-tool", "safe-path")]
     original = tree_of(project, skip=(".git", "node_modules"))
     for path in readmes:
-        edit(box, path, "\n## Limits\n" if "cli" not in path else "\n## Commands\n", "\n## Mine\n")
+        title = (project / path).read_text().partition("\n\n")[0]
+        edit(box, path, f"{title}\n\n", f"{title}\n\nThe agent's own line.\n\n")
     edited = tree_of(project, skip=(".git", "node_modules"))
 
     run = (
@@ -185,7 +188,7 @@ def test_what_a_job_changes_between_calls_is_kept_and_marked(project, box):
     box.call("shell_job", {"action": "start", "command": script, "wait_for": "ready"})
     put(project, {"go": ""})
     wait_until(lambda: not (project / "notes.md").exists())
-    assert "possibly by you" in cli(project, "changes")
+    assert "(possibly by you)" in cli(project, "changes")
     assert "may be the person's" in box.call("file_undo", {"path": "notes.md"})["message"]
     undo(box, change=1, path="notes.md")
     assert sorted(os.listdir(project)) == ["go", "notes.md"]
@@ -231,7 +234,7 @@ def test_the_person_lists_reads_and_takes_back_changes(project, box):
     script = "cp .env leak.txt; echo PORT=2 > .env; chmod +x a.js; rm b.js server.key"
     shell(box, f"{script}; printf '\\033[2J\\n' > \"$(printf 'x\\ny')\" # {SECRET}")
 
-    listing = re.sub(r"today [\d:]{8}|[\d-]{10} [\d:]{5}", "today", cli(project, "changes"))
+    listing = re.sub(r"today [\d:]{5}|[\d-]{10} [\d:]{5}", "today", cli(project, "changes"))
     assert [" ".join(line.split())[:45] for line in listing.splitlines()] == [
         "ID When Changed By",
         "2 today 6 files shell: cp .env leak.txt; echo",
@@ -251,3 +254,53 @@ def test_the_person_lists_reads_and_takes_back_changes(project, box):
     assert (refused.returncode, "'a.js' has changed since" in refused.stderr) == (1, True)
     assert "No change 9" in toolcall("changes", "9", "--root", str(project)).stderr
     assert sorted(os.listdir(project)) == [".env", "a.js", "b.js", "server.key"]
+
+
+def test_the_commands_find_the_project_from_a_folder_in_it(project, box):
+    rows = "".join(f"{number % 3}\n" for number in range(1000))
+    put(project, {"src/a.csv": f"{rows}old\n{rows}", "b": "b\n", "src/lib/.git/HEAD": ""})
+    shell(box, "sed 's/old/new/' src/a.csv > t; mv t src/a.csv; printf 'b\\r\\n' > b")
+
+    def in_src(*arguments):
+        return toolcall(*arguments, cwd=project / "src")
+
+    shown = in_src("changes", "1", "--path", "a.csv")
+    assert shown.stderr == f"In the project {project.resolve()}\n"
+    hunk = "@@ -998,7 +998,7 @@\n 1\n 2\n 0\n-old\n+new\n 0\n 1\n 2\n"
+    assert shown.stdout.endswith(f"\n\nmodified src/a.csv\n{hunk}")
+    assert "modified b" not in shown.stdout
+    assert "modified b\n  Only line ends changed.\n" in in_src("changes", "1").stdout
+    names = in_src("changes", "1", "--name-only").stdout
+    assert names.endswith("\n\nmodified b\nmodified src/a.csv\n")
+    assert "No change" in toolcall("changes", cwd=project / "src/lib").stderr
+    assert "'src/a.csv' is back" in in_src("undo", "--path", ".").stdout
+
+
+def test_in_a_terminal_the_list_fits_the_width_and_a_long_diff_is_paged(project, box):
+    shell(box, f"seq 100 > numbers # {'a long command ' * 10}")
+    environment = os.environ | {"COLUMNS": "80", "LINES": "24", "PAGER": "sed s/^/paged:/"}
+
+    def lines(*arguments):
+        screen, terminal = pty.openpty()
+        command, shown = [TOOLCALL, *arguments, "--root", project], b""
+        with subprocess.Popen(command, stdin=terminal, stdout=terminal, env=environment):
+            os.close(terminal)
+            # Linux ends a terminal's output with an error.
+            with open(screen, "rb", 0) as output, contextlib.suppress(OSError):
+                while piece := output.read(4096):
+                    shown += piece
+        return re.sub(r"\x1b\[\d+m", "", shown.decode()).splitlines()
+
+    [_, row] = lines("changes")
+    assert (len(row), row.endswith("...")) == (80, True)
+    assert "paged:+100" in lines("changes", "1")
+
+
+@pytest.mark.needs("composer")
+def test_a_composer_change_that_the_first_release_left_unfinished_is_reported(project, box):
+    format1_project(project)
+    manifest = (project / "composer.json").read_bytes()
+    told = str(box.call("composer", {"operation": "validate"}))
+    [folder] = re.findall(r"as they were before it are in (\S+)", told)
+    assert Path(folder, "composer.json").read_bytes() == manifest
+    assert "cut short" not in str(box.call("composer", {"operation": "validate"}))

@@ -3,34 +3,46 @@
 import contextlib
 import difflib
 import io
+import itertools
+import operator
 import os
+import re
 import stat
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 from toolcall_safe_path import Workspace
-from toolcall_safe_path.history import Change, Step, UndoError, Version
+from toolcall_safe_path.history import Change, Step, UndoError, Version, has_history
 from toolcall_spi import Project, ToolConfigurationError, ToolExecutionError
 
 from ._results import explain, printable
 
 MAX_DIFF_BYTES = 2 << 20
-_NO_NEWLINE = "\n\\ No newline at end of file\n"
+_CONTEXT_LINES = 3
 
 
 class Review:
     """Answers in plain data with secrets masked, and fails with `ToolError`s.
 
-    The caller closes `project`, which holds the settings and all that is opened.
+    Args:
+        project: Holds the settings and all that is opened. The caller closes it.
+        folder: The project's root. None means the current folder, or the nearest one above it
+            that has a history, within the same repository.
+
+    Attributes:
+        folder: The project's root, as an absolute path.
     """
 
-    def __init__(self, project: Project, folder: str) -> None:
+    def __init__(self, project: Project, folder: str | None) -> None:
         try:
+            folder = _nearest_project() if folder is None else folder
             workspace = Workspace.shared(project, os.path.expanduser(folder), "The project root")
         except OSError as error:
             raise ToolConfigurationError(str(error)) from error
         self._root, self._history = workspace.root, workspace.history
         self._secrets = workspace.secrets
+        self.folder = str(self._root.path)
         with _tool_errors():
             self._learn_earlier_secrets()
 
@@ -47,13 +59,16 @@ class Review:
         with _tool_errors():
             return self._describe(self._history.change(number))
 
-    def diff(self, number: int) -> Iterator[str]:
-        """Yield a change's lines: for each path a heading, then the hunks of a unified diff."""
+    def diff(self, number: int, path: str | None) -> Iterator[tuple[str, Iterator[str]]]:
+        """Yield a heading for each path that a change touched, with the lines of its unified diff.
+
+        `path` limits this to one file or folder. A diff is only made when its lines are read.
+        """
         with _tool_errors():
+            top = Path(self._root.relative(path or ".", follow=False))
             for step in self._history.steps(number):
-                yield f"{_heading(step)}\n"
-                if not (step.destination or step.is_folder):
-                    yield from self._hunks(step)
+                if any(Path(p).is_relative_to(top) for p in (step.path, step.destination) if p):
+                    yield _heading(step), self._hunks(step)
 
     def undo(self, number: int | None, path: str | None, skip_changed: bool) -> dict[str, Any]:
         """Take a change back. Return it as `change`, with a `message` and the undo's `changes`."""
@@ -91,19 +106,24 @@ class Review:
             return False
 
     def _hunks(self, step: Step) -> Iterator[str]:
-        if step.before and step.after and step.before.digest == step.after.digest:
+        has_same_bytes = step.before and step.after and step.before.digest == step.after.digest
+        if step.destination or step.is_folder or has_same_bytes:
             return
         try:
-            before, after = (self._text(step.path, side) for side in (step.before, step.after))
+            with _tool_errors():
+                before, after = (self._text(step.path, side) for side in (step.before, step.after))
         except _NotShownError as reason:
-            yield f"  Not shown: {reason}.\n"
+            yield f"  Not shown: {reason}."
             return
         if before == after and step.before and step.after:
-            yield "  Only masked values changed.\n"
-        lines = difflib.unified_diff(_lines(before), _lines(after))
-        for number, line in enumerate(lines):
-            if number >= 2:  # The first two would repeat the heading.
-                yield printable(line if line.endswith("\n") else line + _NO_NEWLINE)
+            yield "  Only masked values changed."
+        elif before != after and before.replace("\r\n", "\n") == after.replace("\r\n", "\n"):
+            yield "  Only line ends changed."
+            return
+        for line in _unified(_lines(before), _lines(after)):
+            yield printable(line.removesuffix("\n").removesuffix("\r"))
+            if not line.endswith("\n"):
+                yield "\\ No newline at end of file"
 
     def _text(self, path: str, version: Version | None) -> str:
         if version is None or version.is_folder:
@@ -128,6 +148,36 @@ class Review:
 
 class _NotShownError(Exception):
     """A version has no text for a diff. The message says why."""
+
+
+def _nearest_project() -> str:
+    here = Path.cwd()
+    for folder in (here, *here.parents):
+        if has_history(folder):
+            return str(folder)
+        if os.path.lexists(folder / ".git"):
+            break
+    return str(here)
+
+
+def _unified(old: list[str], new: list[str]) -> Iterator[str]:
+    """Yield the hunks of a unified diff.
+
+    The equal start and end are cut off first, since difflib matches no line that occurs often.
+    """
+    start = _equal_lines(old, new)
+    end = _equal_lines(old[start:][::-1], new[start:][::-1])
+    start, end = max(0, start - _CONTEXT_LINES), max(0, end - _CONTEXT_LINES)
+    lines = difflib.unified_diff(old[start : len(old) - end], new[start : len(new) - end])
+    for line in itertools.islice(lines, 2, None):  # The first two would repeat the heading.
+        if line.startswith("@@"):
+            yield re.sub(r"(?<=[-+])\d+", lambda number: str(int(number[0]) + start), line)
+        else:
+            yield line
+
+
+def _equal_lines(old: list[str], new: list[str]) -> int:
+    return sum(1 for _ in itertools.takewhile(bool, map(operator.eq, old, new)))
 
 
 def _heading(step: Step) -> str:

@@ -17,7 +17,7 @@ from .._config import load_config
 
 Command = Callable[..., None]
 
-_PROJECT_OPTIONS = [
+_FOLDER_OPTIONS = [
     click.option("--root", metavar="DIR", help="The project folder.  [default: the current one]"),
     click.option(
         "--config",
@@ -25,6 +25,9 @@ _PROJECT_OPTIONS = [
         metavar="FILE",
         help="A TOML file with a [project] table and one table for each tool.",
     ),
+]
+_PROJECT_OPTIONS = [
+    *_FOLDER_OPTIONS,
     click.option(
         "--allow-network",
         multiple=True,
@@ -82,6 +85,11 @@ class Options:
             raise click.UsageError(
                 "The current folder holds your whole home folder. Name the project with --root."
             )
+
+
+def folder_options(command: Command) -> Command:
+    """As `project_options`, for a command that runs no program: only `--root` and `--config`."""
+    return _with_options(command, _FOLDER_OPTIONS)
 
 
 def project_options(command: Command) -> Command:
