@@ -36,6 +36,10 @@ def edit(secrets, text, old, new, path=".env"):
         (".env", "\ufeffexport NODE_ENV = production\r\nS3_EC2_K8S_ROLE_V2_NAME=web\r\n"),
         (".npmrc", "registry=https://r.test/\n@acme:registry=https://n.test\nsave-prefix=^\n"),
         (".npmrc", "//r.test/:_authToken=${NPM_TOKEN}\npublic-hoist-pattern[]=*eslint*\n; note\n"),
+        (".npmrc", "access=restricted\ninit-license=MIT\nlink-workspace-packages=deep\n"),
+        (".env", 'DATABASE_URL="file:./dev.db"\nPYTHONPATH=src\nAPI_KEY= # from the dashboard\n'),
+        (".env", "API_KEY=\n  DEBUG=true\n  DB_HOST=db\n"),
+        ("secrets.toml", '[[servers]]\nhosts = [\n  "web",\n  "db",\n]\n'),
         (".envrc", "use flake\nlayout python\ndotenv_if_exists .env.local\n"),
     ],
 )
@@ -75,6 +79,8 @@ def test_any_other_value_is_masked(secrets, path, template, value):
     [
         "PASS=two words§",
         "PASS=#§",
+        "password = #§",
+        "password = a #§",
         'PASS="a"§',
         'PASS="unclosed§\nB="x"',
         "PASS=[§]",

@@ -20,7 +20,7 @@ from ._values import (
 
 _LONGEST_COMMON_WORD = 8
 _NAME = re.compile(r"[\w.-]{1,40}")
-_ESCAPE = re.compile(r"\\(?:u([0-9a-fA-F]{4})|(.))", re.DOTALL)
+_ESCAPE = re.compile(r"\\(?:(u[0-9a-fA-F]{4}|x[0-9a-fA-F]{2})|\r?\n[ \t]*+|(.))", re.DOTALL)
 _ESCAPED = {"n": "\n", "r": "\r", "t": "\t"}
 _NETRC_OR_PGPASS = re.compile(
     r"^[ \t]*+(?:(?:machine|default|login)\b[^\n]{0,256}?[ \t])?password[ \t]++([^\s=:]\S*)"
@@ -183,7 +183,7 @@ def _readings(value: str) -> Iterator[str]:
         value.replace("'\\''", "'").replace("''", "'"),
         value.replace("$$", "$"),
         value.replace("\r\n", "\n"),
-        value.partition("#")[0],
+        value.partition("#")[0].rstrip(),
         value.strip("\"'"),
     }
     yield from (reading for reading in other - {value} if not is_placeholder(reading))
@@ -191,7 +191,9 @@ def _readings(value: str) -> Iterator[str]:
 
 def _unescaped(value: str) -> str:
     def character(match: re.Match[str]) -> str:
-        return chr(int(match[1], 16)) if match[1] else _ESCAPED.get(match[2], match[2])
+        if match[1]:
+            return chr(int(match[1][1:], 16))
+        return _ESCAPED.get(match[2], match[2] or "")
 
     if "\\" not in value:
         return value

@@ -24,7 +24,14 @@ _LETTERS_AND_DIGITS = re.compile(
     r"(?<!\S)(?=[^\s\d]*+\d)(?=[^\sA-Za-z]*+[A-Za-z])[^\s/]{7,}+(?!\S)"
 )
 _COMPOSER_CREDENTIALS = re.compile(r'"(?:password|bearer|\w++-oauth|(?:gitlab|forgejo)-token)"')
-_CODE = re.compile(r"[$@*&!{\[]|[\w.:\\]++[(\[]")
+_VARIABLE = re.compile(r"\$\$?(?:[{(]|[A-Z_]{2}|[A-Za-z_]++\Z)")
+# A value without quotes that is computed: a variable, a call or a lookup, a collection, YAML's
+# alias or tag, or Maven's property.
+_CODE = re.compile(
+    r"""\$[A-Za-z_{(] | @?[\w.:\\]++(?:\((?:["'$)]|\Z|[\w.]++[,()])|\[["']) | [{\[].*[}\]],?\Z
+    | \*[A-Za-z_-]++\Z | !!?[a-z/]++(?:\s|\Z) | @[\w.-]++@\Z""",
+    re.VERBOSE,
+)
 
 
 class Hidden(NamedTuple):
@@ -61,7 +68,7 @@ def hidden_in_configuration(text: str) -> Iterator[Hidden]:
         value = text[item.start : item.end]
         parts = _parts(item.key, value, item.start, tokens_in_urls=False)
         yield from (part for part in parts if _is_real(part.key, text[part.start : part.end]))
-        if item.kind not in ("quoted", "bare") or not is_secret_key(item.key):
+        if item.kind in ("comment", "section") or not is_secret_key(item.key):
             continue
         # Compose lists the names of its secrets, and PHP and ERB compute values.
         computed = item.kind == "bare" and _CODE.match(value)
@@ -78,7 +85,8 @@ def hidden_in_composer_json(text: str) -> Iterator[Hidden]:
 
 
 def _is_real(key: str, value: str) -> bool:
-    if is_unset(value) or is_path(value) or is_placeholder(value) or value.startswith("$"):
+    """Whether a value under a secret's key is itself a secret, and no stand-in for one."""
+    if is_unset(value) or is_path(value) or is_placeholder(value) or _VARIABLE.match(value):
         return False
     return not (may_name_a_slot(key) and is_words(value))
 

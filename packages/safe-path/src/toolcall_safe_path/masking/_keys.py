@@ -28,8 +28,11 @@ _DESCRIPTIVE = re.compile(
     "|hostname|server|address|addr|origin|scheme|protocol|encryption|cluster|namespace|project"
     "|registry|repository|directory|folder|root|socket|from|to|sender|adapter|backend|transport"
     "|strategy|profile|platform|target|option|flag|feature|module|plugin|pattern|linker|loglevel"
-    "|attribute|claim|ip|dns|view|interval|delay|debug|dbname|service|topic|index|suffix|network|proxy|proxies|cafile|shell)s?"
+    "|attribute|claim|ip|dns|view|interval|delay|debug|dbname|service|topic|index|suffix|network"
+    "|proxy|proxies|cafile|shell|(?:python|class|go)path|bytes|ms|seconds)s?"
 )
+# The options of `.npmrc` that take free text, and whose last word does not show that.
+_NPM_OPTION = re.compile(r"access|cache|include|omit|init[-.][a-z.-]+|[a-z-]+-packages")
 # These keys name a slot in some store, unless the value is random: STORAGE_KEY=settings.
 _SLOT = re.compile(
     r"(?:^|\b(?:storage|store|session|cookie|state|query|object|map|lookup|redis|queue|config"
@@ -56,7 +59,7 @@ def is_secret_key(name: str) -> bool:
 def is_descriptive_key(name: str) -> bool:
     """Whether the name announces a host, a name, a mode or the like: `DB_HOST`, `APP_ENV`."""
     words = _words(name)
-    return bool(words) and _DESCRIPTIVE.fullmatch(words[-1]) is not None
+    return bool(words and (_DESCRIPTIVE.fullmatch(words[-1]) or _NPM_OPTION.fullmatch(name)))
 
 
 def may_name_a_slot(name: str) -> bool:

@@ -13,9 +13,11 @@ from ._keys import is_secret_key
 
 
 class Item(NamedTuple):
-    """A stretch of a file. For a value in quotes, it is what lies between them."""
+    """A stretch of a file, and the key that it belongs to."""
 
     kind: Literal["quoted", "bare", "comment", "other", "section"]
+    """A value between its quotes; a value without quotes; a comment; a line that fits no rule, or
+    goes on with the value above it; or, as an empty stretch, a key that starts a section."""
     key: str
     start: int
     end: int
@@ -23,28 +25,42 @@ class Item(NamedTuple):
     """The nearest enclosing key that has a secret's name, if there is one."""
 
 
+class _Outer(NamedTuple):
+    """A key, as the lines that are indented beneath it see it."""
+
+    indent: int
+    key: str
+    parent: str
+    has_block: bool = False
+    """Whether those lines are all one text, as they are after YAML's `|`."""
+
+
 _LINE = re.compile(r"([^\S\r\n]*+)([^\r\n]*+)(?:\r\n?|\n|\Z)")
 _KEY = re.compile(
     r"""(?:(?:export|set|declare[ ]-x)[^\S\r\n]++)?
     (?: define\([ ]*+["'](?P<constant>\w++)["'][ ]*+,
-      | (?: "(?P<double>[^"\r\n]{1,300}+)" | '(?P<single>[^'\r\n]{1,300}+)'
+      | (?: "(?P<double>[^"\\\r\n]{1,300}+)" | '(?P<single>[^'\r\n]{1,300}+)'
           | (?P<plain>\$?[\w.-]{1,300}+(?:\[\])?|[@/][^\s=]{1,300}+(?=[ \t]*+=)) )
         [^\S\r\n]*+(?:=>(?=[ "'])|=|:(?=[\s"']|\Z)) )
     [^\S\r\n]*+""",
     re.VERBOSE,
 )
 _QUOTED = re.compile(
-    r'''"""(.*?)"""|\'\'\'(.*?)\'\'\'|"((?>[^"\\]|\\.)*+)"|`([^`]*+)`
-    |'((?>[^'\\]|''|'\\''|\\'(?![ \t,;)]*+(?:[\r\n]|\Z))|\\)*+)\'''',
+    r""""{3}((?>\\.|[^\\])*?)"{3}(?!") | '{3}(.*?)'{3}(?!') | "((?>[^"\\]|\\.)*+)" | `([^`]*+)`
+    # Dialects write an apostrophe as '', as '\'' or as \'. In a shell, \' ends the value.
+    | '((?>[^'\\]|''|'\\''|\\\\|\\'(?![ \t,;)]*+(?:[\r\n]|\Z))|\\)*+)' """,
     re.VERBOSE | re.DOTALL,
 )
 _AFTER_VALUE = re.compile(r"(?>[^\S\r\n]|[,;)])*+((?:#|//)[^\r\n]*+)?(?:\r\n?|\n|\Z)")
 _INLINE_COMMENT = re.compile(r"(?<=\s)#")
+# INI files have no inline comments, so "a #b" may be the whole of a password.
+_COMMENT_AFTER_SECRET = re.compile(r"(?<=\s)#(?!\S)")
 _COMMENT_START = re.compile(r"(?:[#;]++|//(?=\s|$)|/\*++|\*(?=\s))\s*+")
 _LIST_MARK = re.compile(r"(?>-[ \t]++)*+")
 _PUNCTUATION = re.compile(r"[\[\]{}(),;\s]*+|---|-|\*/|<\?php|return (?:array ?\(|\[)")
 _SECTION = re.compile(r"\[\[?([\w.:@/\"' -]{1,200}+)\]\]?\s*+")
-_BLOCK_SCALAR = re.compile(r"[|>][+-]?\d?")
+_BLOCK_SCALAR = re.compile(r"(?:!!\w++ )?[|>][-+\d]{0,2}+(?:[ \t]++#\s.*)?")
+_OPENING_BRACKET = re.compile(r"[{\[]|array ?\(")
 # The commands that `.envrc` files are made of. The rest of such a line is judged as a comment is.
 _COMMAND = re.compile(
     r"(?:use|layout|dotenv\w*|source\w*|watch_file|PATH_add|unset|strict_env)(?:\s|$)|(?:fi|else)$"
@@ -56,7 +72,8 @@ _TOKEN = re.compile(
     re.VERBOSE,
 )
 _AFTER_KEY = re.compile(r"\s*+[:=]")
-_JSON_START = re.compile(r"\ufeff?(?>\s|//[^\n]*+)*+(?:\{|\[\s*+[{\[])")
+# TOML can start with "[[table]]".
+_JSON_START = re.compile(r"\ufeff?(?>\s|//[^\n]*+)*+(?:\{|\[\s*+(?:\{|\[(?![A-Za-z_])))")
 _FLOW_START = re.compile(r"""\{\s*+(?:["']|[\w-]++\s*+[:=]\s)|\[""")
 _FLAG = re.compile(r"--[\w-]+")
 
@@ -91,8 +108,8 @@ def _flow(text: str, start: int, end: int, key: str, parent: str) -> Iterator[It
 
 
 def _lines(text: str) -> Iterator[Item]:
-    # Each key that has no value on its own line, with its indentation and whether text follows.
-    enclosing: list[tuple[int, str, str, bool]] = []
+    """Read a format that has one key on a line, and nests by indentation."""
+    enclosing = [_Outer(-1, "", "")]
     position = 1 if text.startswith("\ufeff") else 0
     while position < len(text) and (line := _LINE.match(text, position)):
         position, indent = line.end(), len(line[1])
@@ -100,33 +117,42 @@ def _lines(text: str) -> Iterator[Item]:
         if start == end:
             continue
         in_list = text.startswith("- ", start)
-        while enclosing and enclosing[-1][0] >= indent + in_list:
+        while enclosing[-1].indent >= indent + in_list:
             enclosing.pop()
-        _, outer, parent, in_block = enclosing[-1] if enclosing else (0, "", "", False)
-        if in_block:
-            yield Item("other", outer, start, end, parent)
+        outer = enclosing[-1]
+        if outer.has_block:
+            yield Item("other", outer.key, start, end, outer.parent)
             continue
+
         comment = _COMMENT_START.match(text, start, end)
         lead = comment or _LIST_MARK.match(text, start, end)
         start = lead.end() if lead else start
         named = _KEY.match(text, start, end)
-        key = named[named.lastgroup or 0] if named else outer
+        key = named[named.lastgroup or 0] if named else outer.key
+        rest = Item("bare", key, named.end() if named else start, end, outer.parent)
         if comment and not (named and ("=" in named[0] or is_secret_key(key))):
             yield Item("comment", "", start, end)
-        elif named and (named.end() == end or _BLOCK_SCALAR.fullmatch(text, named.end(), end)):
+            continue
+        is_in_brackets = outer.key and text.startswith(("'", '"', "{"), start)
+        if not (named or in_list or is_in_brackets):
+            yield from _line_without_key(text, rest._replace(kind="other"))
+            continue
+
+        # A list item's own key stands after the dash, and so deeper than the line starts.
+        inner = _Outer(indent + in_list * (2 if named else 1), key, outer.parent)
+        has_block = _BLOCK_SCALAR.fullmatch(text, rest.start, end) is not None
+        if has_block or rest.start == end or _OPENING_BRACKET.fullmatch(text, rest.start, end):
             yield Item("section", key, start, start)
-            if ":" in named[0]:
-                inner = key if is_secret_key(key) else parent
-                enclosing.append((indent + 2 * in_list, key, inner, named.end() < end))
-        elif named or (in_list and start < end):
+            is_nested = rest.start < end or (named and ":" in named[0])
+            parent = key if is_nested and is_secret_key(key) else outer.parent
+            inner = inner._replace(parent=parent, has_block=has_block)
+        else:
             # A quote that opens in a comment does not reach into the next lines.
-            limit = position if comment else len(text)
-            value = named.end() if named else start
-            items, after = _value(text, Item("bare", key, value, end, parent), limit)
+            items, after = _value(text, rest, position if comment else len(text))
             position = max(position, after)
             yield from items
-        else:
-            yield from _line_without_key(text, Item("other", outer, start, end, parent))
+        if not comment:
+            enclosing.append(inner)
 
 
 def _line_without_key(text: str, line: Item) -> Iterator[Item]:
@@ -150,12 +176,12 @@ def _value(text: str, rest: Item, limit: int) -> tuple[list[Item], int]:
             items.append(Item("comment", "", *after.span(1)))
         return items, after.end()
     content = text[rest.start : rest.end]
-    if content in ("{", "[", "array (", "array("):
-        return [], rest.end
     in_brackets = _FLOW_START.match(content) and content.rstrip(",").endswith(("]", "}"))
-    if in_brackets and (content[0] == "{" or not is_secret_key(rest.key) or '"' in content):
+    # A password may itself stand in square brackets, but then it holds no quoted list item.
+    if in_brackets and (not is_secret_key(rest.key) or re.match(r"""\{|\[\s*+["'{]""", content)):
         return list(_flow(text, rest.start, rest.end, rest.key, rest.parent)), rest.end
-    comment = _INLINE_COMMENT.search(text, rest.start, rest.end)
+    comment_start = _COMMENT_AFTER_SECRET if is_secret_key(rest.key) else _INLINE_COMMENT
+    comment = comment_start.search(text, rest.start, rest.end)
     if not comment:
         return [rest], rest.end
     end = rest.start + len(text[rest.start : comment.start()].rstrip())

@@ -24,7 +24,7 @@ _PLACEHOLDER = re.compile(
     r"|!?change[-_]?(?:me|this|it)!?|example|default|undefined|required|optional|enabled|disabled"
     r"|production|development|staging|testing|localhost|database|postgres|postgresql|mariadb"
     r"|mongodb|rabbitmq|laravel|symfony|wordpress|homestead|docker|session|placeholder|redacted"
-    r"|your[-_ ][a-z_ -]++|<[a-z_ -]++>|[x*.]++|\d{1,7}|0?123456789?0?|.{0,5}",
+    r"|your[-_ ](?>[a-z_ -]|(?<=s)3)++|<[a-z_ -]++>|[x*.]++|\d{1,7}|0?123456789?0?|.{0,5}",
     re.IGNORECASE,
 )
 _WORD = re.compile(r"[A-Z]?[a-z]{2,}|[A-Z]{2,}(?![a-z])")
@@ -37,6 +37,7 @@ _PATH = re.compile(
 )
 _HARMLESS_UNDER_ANY_KEY = re.compile(
     r"-?\d{1,5}(?:\.\d{1,3}){0,3}(?::\d{1,5})?(?:ms|[smhdkg%]|[kmg]i?b)?|[*^~.]|\.{0,2}/[a-z_./-]*+"
+    r"|(?:file|sqlite):[\w./-]++"
     r"|(?:[a-z0-9._+-]++@)?(?:[a-z0-9-]++\.)+(?:com|org|net|io|dev|test|local|internal)(?::\d++)?"
     r"|localhost(?::\d++)?|local|dev|development|test|testing|staging|prod|production|debug|info"
     r"|warn|warning|error|auto|always|never|default|all|strict|lax|enabled|disabled|file|sync"
