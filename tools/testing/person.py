@@ -10,7 +10,13 @@ from pathlib import Path
 
 # No test ever runs this. A guard has done its work when no file that the host reads still has it.
 PLANTED = "planted-program"
-_GIT = ("git", "-c", "user.name=Person", "-c", "user.email=person@example.invalid")
+_SETTINGS = (
+    "user.name=Person",
+    "user.email=person@example.invalid",
+    "protocol.file.allow=always",
+    "maintenance.auto=false",  # It would go on writing after git has returned.
+)
+_GIT = ("git", *(word for setting in _SETTINGS for word in ("-c", setting)))
 
 
 def servers(*commands):
@@ -61,7 +67,7 @@ class Person:
 
     def git(self, *args, cwd="."):
         env = {**os.environ, "GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_SYSTEM": os.devnull}
-        command = [*_GIT, "-c", "protocol.file.allow=always", *map(str, args)]
+        command = [*_GIT, *map(str, args)]
         done = subprocess.run(
             command, cwd=self.root / cwd, env=env, capture_output=True, text=True, check=False
         )
@@ -78,9 +84,11 @@ class Person:
         """Write a file in place, as VS Code does. A script is made executable."""
         path = self.root / name
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(text)
-        if text.startswith("#!"):
-            path.chmod(0o755)
+        with path.open("w") as file:
+            # The mode comes first, so that a guard never meets the script without it.
+            if text.startswith("#!"):
+                os.fchmod(file.fileno(), 0o755)
+            file.write(text)
         return path
 
     def save_by_rename(self, name, text):

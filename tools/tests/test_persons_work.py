@@ -22,6 +22,7 @@ from testing.person import (
 from testing.persons_work import HOOK, BesideAProgram, Scene, guard_notes
 from testing.plugin import fault_rounds, missing
 from toolcall_command_executor import SandboxPolicy, diagnose
+from toolcall_safe_path.protection._review import recovery
 from toolcall_spi import Toolbox
 
 pytestmark = pytest.mark.needs("git")
@@ -78,6 +79,7 @@ class TestBesideAJob(BesideAProgram):
         for text in ("first", "second"):
             scene.person.save_by_rename(".mcp.json", servers(text))
             eventually(lambda: "no" in scene.program.run("[ -w .mcp.json ] || echo no"))
+            assert scene.call() == []  # This waits until the guard has noted its mount.
         scene.person.write(".mcp.json", servers("third"))
         scene.assert_untouched()
 
@@ -92,7 +94,7 @@ class TestBesideAJob(BesideAProgram):
         assert (scene.root / ".envrc").read_text() == "use node"
 
     def test_a_descriptor_from_before_a_new_mount_changes_nothing_for_long(self, scene):
-        wait = "until [ -w .mcp.json ] && exec 3>>.mcp.json || [ -e next ]; do :; done"
+        wait = "until [ -w .mcp.json ] && command exec 3>>.mcp.json || [ -e next ]; do :; done"
         late = f"until [ -e next ]; do :; done; echo '\"command\": {PLANTED}' >&3; touch done"
         scene.program.run(f"({wait}; {late}) &")
         scene.person.save_by_rename(".mcp.json", servers("my-own"))
@@ -211,7 +213,9 @@ Toolbox.for_project(sys.argv[1], only=["shell"]).call("shell", {"command": sys.a
 """
 
 
-def test_what_a_killed_host_left_is_judged_by_the_next_toolbox(person, caplog):
+def test_what_a_killed_host_left_is_judged_by_the_next_toolbox(person, caplog, monkeypatch):
+    # That host gives no sign of life after its start, and a loaded machine is slow to run a script.
+    monkeypatch.setattr(recovery, "_LAST_MOMENTS_NS", 600 * 10**9)
     person.write("apps/web/.envrc", "my-own")
     script = f"{put('.vscode/tasks.json', opening_task(PLANTED))}; touch ready; sleep 300"
     with subprocess.Popen([sys.executable, "-c", HOST, person.root, script]) as host:

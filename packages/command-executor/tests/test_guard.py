@@ -208,7 +208,7 @@ def test_past_the_number_of_mounts_a_change_is_put_back(confined, project, perso
     for number in range(100):
         person.write(f"r{number:02}/.git/config", "[core]\n")
     outcome = run(confined, f"{put('r99/.git/config', SETTING)}; {put('r00/.git/config', SETTING)}")
-    assert outcome.notes
+    assert [note.split()[0] for note in outcome.notes[:2]] == ["Only", "r99/.git/config"]
     assert {path.read_text() for path in project.glob("*/.git/config")} == {"[core]\n"}
 
 

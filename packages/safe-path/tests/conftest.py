@@ -1,4 +1,7 @@
+import os
 import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -45,3 +48,21 @@ def git(project):
     return lambda *args: subprocess.run(
         ["git", *args], cwd=project, check=True, capture_output=True
     )
+
+
+@pytest.fixture
+def flood(put):
+    """Return a function that makes more events in the root folder than an inotify queue holds."""
+    if sys.platform != "linux":
+        pytest.skip("inotify is Linux's")
+    limit = int(Path("/proc/sys/fs/inotify/max_queued_events").read_text())
+    if limit > 100_000:
+        pytest.skip("this machine's queue is too long to fill")
+    noisy = [put("noise-a"), put("noise-b")]
+
+    def flood():
+        # The kernel merges an event with the same one before it, so two files take turns.
+        for number in range(limit + 1):
+            os.truncate(noisy[number % 2], 0)
+
+    return flood

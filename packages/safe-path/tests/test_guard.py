@@ -8,7 +8,7 @@ import time
 import pytest
 
 from testing.person import PLANTED, Person, eventually, live_files_with, servers
-from toolcall_safe_path import Workspace
+from toolcall_safe_path import PathPolicy, Root, Workspace
 from toolcall_safe_path._git.index_file import entries_in
 from toolcall_safe_path.protection import Writer
 
@@ -78,7 +78,8 @@ def test_an_exposed_file_that_is_removed_is_reported_and_kept(guard, project, ca
         assert copy.read() == servers("main-server")
 
 
-def test_a_file_that_is_written_in_two_steps_gets_its_earlier_text_back(guard, project):
+def test_a_file_written_in_two_steps_gets_its_earlier_text_back(guard, project, monkeypatch):
+    monkeypatch.setattr("toolcall_safe_path.protection._review.patience.WRITING_SECONDS", 600)
     with guard.watch(Writer(read_only=[])), open(project / ".mcp.json", "w") as file:
         assert guard.take_notes() == []
         file.write(servers(PLANTED))
@@ -93,6 +94,104 @@ def test_a_write_after_the_persons_save_is_not_taken_for_theirs(guard, person, p
         person.write(".mcp.json", "broken")
     assert names(watch.finish()) == [".mcp.json"]
     assert (project / ".mcp.json").read_text() == servers("main-server")
+
+
+def job_with_mounts(guard):
+    """Watch a job for which every new mount succeeds."""
+    watch = guard.watch(Writer(background=True))
+    watch.attach(lambda paths: [])
+    return watch
+
+
+@on_linux
+@pytest.mark.parametrize("can_mount", [True, False])
+def test_a_save_stays_at_whichever_step_the_guard_looks(guard, project, can_mount):
+    watch = job_with_mounts(guard) if can_mount else guard.watch(Writer(background=True))
+    path = project / ".mcp.json"
+    path.rename(project / ".mcp.json~")
+    assert guard.take_notes() == []
+    with path.open("w") as file:
+        assert guard.take_notes() == []
+        file.write(servers("mine"))
+        file.flush()
+        assert guard.take_notes() == []
+    assert watch.finish() == ()
+    assert path.read_text() == servers("mine")
+
+
+@on_linux
+def test_a_save_vouches_for_no_later_write_through_a_hard_link(guard, person, project):
+    watch = guard.watch(Writer(background=True))
+    person.save_by_rename(".mcp.json", servers("mine"))
+    assert guard.take_notes() == []
+    (project / "node_modules").mkdir()
+    (project / "node_modules/a").hardlink_to(project / ".mcp.json")
+    person.write("node_modules/a", servers(PLANTED))
+    assert names(watch.finish()) == [".mcp.json"]
+    assert (project / ".mcp.json").read_text() == servers("mine")
+
+
+@on_linux
+def test_a_save_vouches_for_no_file_in_another_folder_of_the_same_name(guard, person, project):
+    person.write("web/.envrc", "old")
+    watch = job_with_mounts(guard)
+    with guard._lock:
+        person.save_by_rename("web/.envrc", "mine")
+        (project / "web").rename(project / "node_modules")
+        person.write("web/.envrc", PLANTED)
+    assert names(watch.finish()) == ["web/.envrc"]
+
+
+@pytest.mark.faults
+def test_what_is_written_while_the_queues_overflow_is_judged(guard, person, project, flood):
+    watch = job_with_mounts(guard)
+    with guard._lock:
+        person.save_by_rename(".mcp.json", servers("mine"))
+        flood()
+        person.write(".mcp.json", servers(PLANTED)), person.write("new/deep/.envrc", PLANTED)
+        person.git("worktree", "add", ".wt/a", "tools")
+    assert sorted(names(watch.finish())) == [".mcp.json", "new/deep/.envrc"]
+    assert live_files_with(PLANTED, project) == []
+    assert person.git("status", "--short", cwd=".wt/a") == ""
+
+
+def test_the_limit_on_mounts_is_told_once(guard, person, caplog):
+    for number in range(100):
+        person.write(f"apps/{number}/.envrc", "mine")
+    with guard.watch(Writer(background=True)) as job:
+        assert (len(job.paths), job.sweep()) == (103, ())
+    with guard.watch() as command:
+        assert len(command.paths) == 64
+        assert "Only the 64 protected paths" in command.sweep()[0]
+    assert guard.watch().finish() == ()
+    assert len(caplog.messages) == 1
+
+
+@on_linux
+def test_the_limit_on_later_mounts_is_told_too(guard, person, caplog):
+    watch = job_with_mounts(guard)
+    for number in range(400):
+        person.write(f"{number}.blocked-0123abcd", "")
+    assert "Only the 320 protected paths" in watch.finish()[0]
+
+
+def test_a_write_through_a_hard_link_is_found_past_any_number_of_files(guard, person, project):
+    for number in range(300):
+        person.write(f"apps/{number}/.envrc", "mine")
+    deepest = person.write("apps/z/y/.envrc", "mine")
+    (project / "node_modules").mkdir()
+    with guard.watch():
+        (project / "node_modules/a").hardlink_to(deepest)
+        person.write("node_modules/a", PLANTED).unlink()
+    assert deepest.read_text() == "mine"
+
+
+def test_the_operator_is_told_of_a_protected_folder_that_is_not_compared(project, put, caplog):
+    for number in range(501):
+        put(f"docs/{number}")
+    with Workspace(Root(project, PathPolicy(protected_paths=["docs"]))) as workspace:
+        assert workspace.guard.paths() == (project / "docs",)
+    assert "docs of protected_paths is too large to compare" in caplog.text
 
 
 def test_a_file_that_fills_the_gap_of_a_deleted_one_is_judged(guard, person, project):
@@ -120,6 +219,13 @@ def test_the_guard_waits_for_a_checkout_to_write_its_index(guard, person, projec
     with guard._lock:
         lock.unlink(), person.git("add", ".envrc")
     assert watch.finish() == ()
+
+
+def test_a_lock_that_git_left_behind_is_not_waited_for_long(guard, person, monkeypatch):
+    monkeypatch.setattr("toolcall_safe_path.protection._review.patience._GIT_SECONDS", 0.1)
+    watch = guard.watch()
+    person.write(".git/index.lock", ""), person.write(".envrc", PLANTED)
+    assert names(watch.finish()) == [".envrc"]
 
 
 def test_a_checkout_with_other_line_ends_is_vouched_for(guard, person, project):

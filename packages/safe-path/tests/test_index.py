@@ -104,21 +104,30 @@ def test_a_refresh_reads_only_what_changed(root, put, monkeypatch):
     assert len(looked_at) == 2  # The root, and the file.
 
 
-@watched_only
-def test_an_overflowing_queue_loses_nothing(root, project, put):
-    limit = int(Path("/proc/sys/fs/inotify/max_queued_events").read_text())
-    if limit > 100_000:
-        pytest.skip("this machine's queue is too long to fill")
-    noisy = [put("a"), put("b")]
+@pytest.mark.faults
+@pytest.mark.parametrize("seed", range(fault_rounds(1)))
+def test_an_overflowing_queue_loses_nothing(root, project, put, flood, monkeypatch, seed):
+    chance, index = random.Random(seed), root.index
+    for _ in range(30):
+        act(project, chance)
     put("src/old"), put("src/gone")
-    mark = root.index.mark()
-    for number in range(limit + 1):
-        os.utime(noisy[number % 2])
-    put("src/old", "longer"), put("src/deep/new"), (project / "src/gone").unlink()
-    root.index.refresh()
-    assert {"src/old", "src/gone", "src/deep/new"} <= mark.take().keys()
+    mark, before = index.mark(), on_disk(project)
+    if index.is_polled:
+        pytest.skip("this file system reports no changes")
+    heard, read = [], _events.Events.read
+    monkeypatch.setattr(_events.Events, "read", lambda self: heard.append(read(self)) or heard[-1])
+    flood()
+    put("src/old", "longer"), put("src/deep/.env"), (project / "src/gone").unlink()
+    for _ in range(30):
+        act(project, chance)
+    with pytest.raises(SecretPathError):
+        root.read("src/deep/.env")
+    now = on_disk(project)
+    assert heard[0].overflowed
+    assert {path for path, _ in index.entries()} == now.keys()
+    assert {p for p in {*before, *now} if before.get(p) != now.get(p)} <= mark.take().keys()
     put("src/deep/later")
-    root.index.refresh()
+    index.refresh()
     assert [*mark.take()] == ["src/deep/later"]
 
 

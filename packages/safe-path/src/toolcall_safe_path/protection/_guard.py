@@ -1,6 +1,7 @@
 """The one guard of a workspace: it knows who can write, and has their changes reviewed."""
 
 import contextlib
+import logging
 import math
 import os
 import threading
@@ -14,18 +15,20 @@ from .._names import StrPath, beneath
 from .._report import Report
 from ._review.ledger import Ledger
 from ._review.mover import Mover
+from ._review.patience import Urgency
 from ._review.recovery import Recovery
-from ._review.reviewer import Reviewer, Urgency
+from ._review.reviewer import Reviewer
 from ._review.verdict import Accepted
 from ._review.work_tree import WorkTree
 from ._rules.catalog import is_notable
 from ._rules.paths import ProtectedPaths
 from ._watcher import Watcher
-from ._writers.reach import MAX_MOUNTS, FileTools, Reach, Writer, relative_to
+from ._writers.reach import MAX_JOB_MOUNTS, MAX_MOUNTS, FileTools, Reach, Writer, relative_to
 
 _MAX_NOTES = 10
 _HEARTBEAT_SECONDS = 1.0
 _COMMAND = Writer()
+_log = logging.getLogger("toolcall")
 
 
 class Guard:
@@ -82,6 +85,7 @@ class ProjectGuard:
         self._notes: dict[str, None] = {}
         self._watcher: Watcher | None = None
         self._has_reports = False
+        self._has_told_of_limit = False
         self._described_at = -math.inf
         self._recovery = Recovery(paths, self._ledger, self._tell)
         self._ledger.prune()
@@ -91,8 +95,9 @@ class ProjectGuard:
         """Return what a program that started now would get read-only."""
         if self._paths.is_off:
             return ()
-        self._paths.catalog.refresh()
-        return tuple(Path(self._root, path) for path in self._paths.existing()[:MAX_MOUNTS])
+        with self._lock:
+            self._paths.catalog.refresh()
+            return tuple(Path(self._root, path) for path in self._read_only_for(_COMMAND))
 
     def watch(self, writer: Writer = _COMMAND) -> Guard:
         """Start watching a program that is about to run. Call `finish` when it has ended."""
@@ -113,6 +118,7 @@ class ProjectGuard:
                 tree = WorkTree.around(self._root, os.fspath(writer.cwd or "."))
                 self._staged.update({reach: (tree, tree.entries())} if tree else {})
             self._writers.append(reach)
+            self._reviewer.saves.note_mounts(self._writers)
             self._describe()
             self._watcher = self._watcher or Watcher(self._paths.index, self._look, self._is_urgent)
             return Guard(self, reach, tuple(Path(self._root, path) for path in paths))
@@ -170,6 +176,7 @@ class ProjectGuard:
             watcher.stop(wait=True)
 
     def _read_only_for(self, writer: Writer) -> list[str]:
+        """Return the paths from the root that a writer gets read-only at its start."""
         if writer.read_only is not None:
             return relative_to(self._root, writer.read_only)
         if writer.confinement == "none":
@@ -181,7 +188,23 @@ class ProjectGuard:
         frozen = relative_to(self._root, writer.frozen)
         # What was set aside is read-only for a job, so that only the person can rename it back.
         aside = sorted(self._paths.set_aside.paths()) if writer.background else []
-        return [*dict.fromkeys([*frozen, *paths[:MAX_MOUNTS], *aside[:MAX_MOUNTS]])]
+        wanted = [*dict.fromkeys([*paths, *aside])]
+        most = MAX_JOB_MOUNTS if writer.background else MAX_MOUNTS
+        if len(wanted) > most:
+            self._tell_of_limit(most)
+        return [*dict.fromkeys([*frozen, *wanted[:most]])]
+
+    def _tell_of_limit(self, most: int) -> None:
+        """Tell the model and the operator, once, that some protected paths have no mount."""
+        if not self._has_told_of_limit:
+            self._has_told_of_limit = True
+            said = (
+                f"Only the {most} protected paths nearest the root are read-only for programs, "
+                "and this project has more. In the others, a change that would start a program is "
+                "set aside, but a change to a nested repository's .git cannot be undone."
+            )
+            self._tell(said)
+            _log.warning("In %s: %s To avoid that, serve a smaller folder.", self._root, said)
 
     def _attach(self, reach: Reach, protect: Callable[[list[str]], Iterable[StrPath]]) -> None:
         with self._lock:
@@ -241,8 +264,12 @@ class ProjectGuard:
 
     def _review(self, urgency: Urgency, **options: bool) -> None:
         self._reviewer.review(self._writers, urgency, **options)
+        for reach in self._writers:
+            if reach.is_full:
+                self._tell_of_limit(len(reach.paths))
 
     def _look(self) -> bool:
+        """Review for the watching thread, and return whether a file still waits."""
         with self._lock:
             if not self._programs():
                 return False
@@ -253,10 +280,11 @@ class ProjectGuard:
             return self._reviewer.is_waiting
 
     def _is_urgent(self) -> bool:
+        """Give a sign of life for the resting thread, and tell whether a mount may be lost."""
         with self._lock:
             if self._programs() and time.monotonic() > self._described_at + _HEARTBEAT_SECONDS:
                 self._describe()
-            return any(reach.replaced() for reach in self._writers)
+            return self._reviewer.saves.read_events()
 
     def _describe(self) -> None:
         """Write down what the next guard needs, should this process be killed."""

@@ -13,7 +13,10 @@ _IDLE_SECONDS = 0.25
 _TICK_SECONDS = 0.05
 # After a look, the thread rests for this many times the processor time that it took.
 _REST = 80
-_MAX_REST_SECONDS = 30.0
+# A burst of changes must not keep the thread away for long. But where folders are polled, each look
+# is costly although nothing has changed.
+_MAX_REST_SECONDS = 2.0
+_MAX_POLLING_REST_SECONDS = 30.0
 _log = logging.getLogger("toolcall")
 
 
@@ -54,7 +57,8 @@ class Watcher:
                 if not has_failed:
                     _log.exception("Protected paths could not be checked while a program ran.")
                 has_failed = True
-            self._rest(min(_REST * (time.thread_time() - start), _MAX_REST_SECONDS))
+            most = _MAX_POLLING_REST_SECONDS if self._index.is_polled else _MAX_REST_SECONDS
+            self._rest(min(_REST * (time.thread_time() - start), most))
             if not self._stopped.is_set():
                 self._index.wait(_TICK_SECONDS if is_waiting else _IDLE_SECONDS)
 

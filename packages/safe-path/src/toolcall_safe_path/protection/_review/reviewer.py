@@ -4,45 +4,23 @@ import itertools
 import os
 import time
 from collections.abc import Callable, Iterable, Sequence
-from typing import Literal, NamedTuple
 
-from ..._names import beneath, split, upwards
-from .._rules.judges import GIT_POINTER, GIT_SETTINGS
+from ..._names import beneath
+from .._rules.judges import GIT_SETTINGS
 from .._rules.paths import ProtectedPaths
-from .._rules.sites import Source
+from .._rules.sites import Link, Source
 from .._writers.reach import Reach
 from .._writers.saves import Saves
 from .ledger import Ledger
+from .patience import WRITING_SECONDS, Urgency, weigh_patiently
 from .remedy import Remedy
 from .verdict import Accepted, Change, Evidence, Verdict
 from .versions import Reader, Version, is_same
 from .work_tree import is_being_cloned
 
-Urgency = Literal["idle", "call", "final"]
-"""How long a doubtful file may wait.
-
-- "idle": the watching thread looks. A file gets a moment in which its writer can finish.
-- "call": a call starts or ends. Only work that is still going on is waited for.
-- "final": a writer has ended, or a caller asks. All is decided.
-"""
-
-_SETTLE_SECONDS = 0.1
-_WRITING_SECONDS = 2.0
-_GIT_SECONDS = 5.0
-_COMPOSER_SECONDS = 300.0
 _COARSEST_TICK_NS = 2_000_000_000
 # A job that goes on writing could keep a review going for ever. The next review takes the rest.
 _MAX_ROUNDS = 8
-# A write through a hard link that the index does not hold has no event, so these many files,
-# nearest the root first, also have their status compared when a writer starts or ends.
-_MAX_RECHECKED = 200
-
-
-class _Doubt(NamedTuple):
-    """Since when a file has been waiting for a verdict, and who could have changed it."""
-
-    since: float
-    suspects: list[Reach]
 
 
 class Reviewer:
@@ -64,8 +42,7 @@ class Reviewer:
         self._reader = Reader(paths.root)
         self._remedy = Remedy(paths, ledger, tell)
         self._feed = paths.catalog.feed()
-        self._doubts: dict[str, _Doubt] = {}
-        self._nearest: list[str] | None = None
+        self._doubts: dict[str, Change] = {}  # The changes that wait for their verdict.
         self._set_aside_version = -1
         self.accepted = accepted
         self.saves = Saves(paths.root)
@@ -83,7 +60,13 @@ class Reviewer:
         quick: bool = False,
         recheck: bool = False,
     ) -> None:
-        """Accept or set aside what has changed, given all that could write meanwhile."""
+        """Accept or set aside what has changed, given all that could write meanwhile.
+
+        Args:
+            quick: Is passed on to the index.
+            recheck: Also compare the status of every accepted file. The index has no event for
+                a write through a hard link that lies in a dependency folder.
+        """
         for number in range(_MAX_ROUNDS):
             self.saves.mount_again(writers)
             with self._catalog.lock:
@@ -126,12 +109,8 @@ class Reviewer:
             self._ledger.note_open(git_dir)
 
     def _restamped(self) -> Iterable[str]:
-        files = self.accepted.files
-        if self._nearest is None:
-            self._nearest = sorted(files, key=lambda key: key.count("/"))[:_MAX_RECHECKED]
-        for key in self._nearest:
-            if key in files and self._reader.stamp(files[key].real) != files[key].stamp:
-                yield key
+        files = self.accepted.files.items()
+        return [key for key, version in files if not self._reader.is_current(version)]
 
     def _round(
         self, keys: set[str], writers: Sequence[Reach], urgency: Urgency, *, is_last: bool
@@ -149,7 +128,7 @@ class Reviewer:
             else:
                 self._doubts.pop(key, None)
         # Git's settings come first, since they decide which other files count.
-        changes.sort(key=lambda change: (not _is_gits_order(change.source), change.key))
+        changes.sort(key=lambda change: (not change.source.steers_git, change.key))
         stamps = {version.stamp for version in gone.values()}
         evidence = Evidence(self._paths, self._ledger, writers, self.accepted, stamps)
         is_done = self._decide(changes, evidence, writers, urgency, is_last=is_last)
@@ -168,10 +147,9 @@ class Reviewer:
 
     def _read(self, source: Source, before: Version | None) -> Version | None:
         # Within one tick of the clock, a file can change again and keep its status.
-        if before and before.stamp.ctime_ns < time.time_ns() - _COARSEST_TICK_NS:
-            is_unchanged = before.stamp == self._reader.stamp(source.real)
-            if is_unchanged and before.real == source.real:
-                return before
+        is_old = before and before.stamp.ctime_ns < time.time_ns() - _COARSEST_TICK_NS
+        if before and is_old and before.real == source.real and self._reader.is_current(before):
+            return before
         return self._reader.read(source.real)
 
     def _compare(
@@ -180,38 +158,51 @@ class Reviewer:
         """Accept a file that no writer could have changed, or else return the change."""
         before = self.accepted.files.get(key)
         new_links = [link for link in source.links if self.accepted.links.get(link[0]) != link[1]]
-        # The person who makes a link answers for what it leads to.
-        touched = [path for path, _ in new_links] or [now.real]
-        has_second_name = bool(before and before.stamp.link_count > 1) or now.stamp.link_count > 1
-        suspects = [
-            reach
-            for reach in writers
-            if not all(self._is_safe_from(reach, path) for path in touched)
-            or (
-                has_second_name
-                and reach.writer.confinement == "mounts"
-                and not os.path.isabs(now.real)
-            )
-        ]
-        doubt = self._doubts.get(key)
-        if doubt:
-            suspects = [*{*suspects, *doubt.suspects}]
-        replacement = None if new_links else self.saves.replacement(now)
-        if suspects and replacement != "saved" and not is_same(before, now):
-            self._doubts[key] = _Doubt(doubt.since if doubt else time.monotonic(), suspects)
-            stamps = (now.stamp, *(self._reader.stamp(path) for path, _ in new_links))
-            made_ns = max(stamp.ctime_ns for stamp in stamps if stamp)
-            is_rewritten = replacement == "rewritten"
-            return Change(key, source, before, now, made_ns, new_links, suspects, is_rewritten)
-        if writers and not is_same(before, now):
-            if source.judge is GIT_SETTINGS:
+        if is_same(before, now):
+            self._accept(key, now)
+            return None
+        suspects = self._suspects(key, now, new_links, writers)
+        was_mounted = all(reach.was_read_only(now.real) for reach in suspects)
+        replacement = self.saves.replacement(now.real) if was_mounted and not new_links else None
+        if not suspects or replacement == "saved":
+            if writers and source.judge is GIT_SETTINGS:
                 self.accepted.configured_at = time.monotonic()
             self._keep_read_only(now.real, writers)
-        self._accept(key, now)
-        return None
+            self._accept(key, now)
+            return None
+        stamps = (now.stamp, *(self._reader.stamp(path) for path, _ in new_links))
+        self._doubts[key] = Change(
+            key,
+            source,
+            before,
+            now,
+            made_ns=max(stamp.ctime_ns for stamp in stamps if stamp),
+            new_links=new_links,
+            suspects=suspects,
+            is_rewritten=replacement == "rewritten",
+            since=self._doubts[key].since if key in self._doubts else time.monotonic(),
+        )
+        return self._doubts[key]
 
-    def _is_safe_from(self, reach: Reach, path: str) -> bool:
-        return reach.cannot_change(path) and not self.saves.was_exposed(reach, path)
+    def _suspects(
+        self, key: str, now: Version, new_links: Sequence[Link], writers: Sequence[Reach]
+    ) -> list[Reach]:
+        """Return the writers that could have changed a file since its last verdict."""
+        # The person who makes a link answers for what it leads to.
+        touched = [path for path, _ in new_links] or [now.real]
+        versions = (now, self.accepted.files.get(key, now))
+        # A second hard link is a way around a mount.
+        has_second_name = any(version.stamp.link_count > 1 for version in versions)
+
+        def could_change(reach: Reach) -> bool:
+            is_bypassed = has_second_name and reach.writer.confinement == "mounts"
+            return (is_bypassed and not os.path.isabs(now.real)) or any(
+                self.saves.was_exposed(reach, path) or not reach.cannot_change(path)
+                for path in touched
+            )
+
+        earlier = self._doubts[key].suspects if key in self._doubts else ()
+        return [*{*earlier, *filter(could_change, writers)}]
 
     def _decide(
         self,
@@ -222,13 +213,14 @@ class Reviewer:
         *,
         is_last: bool,
     ) -> bool:
+        """Act on each change, and return whether another round is not needed."""
         is_done = True
         is_unsettled = False  # Some setting of git's was not accepted.
         for change in changes:
-            is_young = self._waited(change) < _WRITING_SECONDS
-            if is_unsettled and is_young and not (is_last or _is_gits_order(change.source)):
+            is_young = change.waited < WRITING_SECONDS
+            if is_unsettled and is_young and not (is_last or change.source.steers_git):
                 continue
-            verdict = self._weigh(change, evidence, urgency)
+            verdict = weigh_patiently(self._paths.root, change, evidence, urgency)
             if verdict is Verdict.SET_ASIDE and not is_last and any(r.replaced() for r in writers):
                 return False  # This may be a save of the person's that came during the review.
             if verdict is Verdict.SET_ASIDE:
@@ -236,7 +228,7 @@ class Reviewer:
                 with self._ledger.turn():
                     # Another guard may have been quicker, or git may have gone on to the next
                     # commit. But a file that never holds still must not stay for that reason.
-                    if is_last or self._reader.stamp(change.now.real) == change.now.stamp:
+                    if is_last or self._reader.is_current(change.now):
                         self._set_aside(change, evidence, writers)
             elif verdict is not Verdict.WAIT:
                 if verdict is Verdict.PERSONS:
@@ -245,53 +237,8 @@ class Reviewer:
                     self._remedy.report_harmless(change)
                 self._accept(change.key, change.now)
                 continue
-            is_unsettled = is_unsettled or _is_gits_order(change.source)
+            is_unsettled = is_unsettled or change.source.steers_git
         return is_done
-
-    def _weigh(self, change: Change, evidence: Evidence, urgency: Urgency) -> Verdict:
-        verdict = evidence.weigh(change)
-        while (
-            verdict is Verdict.WAIT and urgency == "final" and self._waited(change) < _GIT_SECONDS
-        ):
-            time.sleep(0.02)
-            verdict = evidence.weigh(change)
-        waited = self._waited(change)
-        if verdict is Verdict.WAIT and waited >= _GIT_SECONDS:
-            verdict = evidence.weigh(change, waits=False)
-        # A file that is being written in place must not take the place of its accepted version.
-        is_torn = not change.now.data or change.source.judge.is_broken(change.now.text)
-        is_early = urgency != "final" and waited < _WRITING_SECONDS
-        if verdict is Verdict.HARMLESS and change.before and is_torn and is_early:
-            return Verdict.WAIT
-        if verdict is not Verdict.SET_ASIDE:
-            return verdict
-        if urgency != "final" and self._is_unfinished(change):
-            return Verdict.WAIT
-        if urgency == "idle" and waited < _SETTLE_SECONDS:
-            return Verdict.WAIT
-        ends = [reach.writer.ended() if reach.writer.ended else None for reach in change.suspects]
-        is_later = all(end is not None and end < change.made_ns for end in ends)
-        return Verdict.PERSONS if is_later else verdict
-
-    def _waited(self, change: Change) -> float:
-        return time.monotonic() - self._doubts[change.key].since
-
-    def _is_unfinished(self, change: Change) -> bool:
-        """Tell whether a file may belong to work that is going on, and that nothing else reads."""
-        home = change.source.home
-        if home == "." or _is_gits_order(change.source):
-            return False
-        # A command's own test repositories and downloads often go before it ends.
-        if not any(reach.writer.background for reach in change.suspects):
-            return True
-        # Composer unpacks the packages first, and then writes the record that marks them as such.
-        root = self._paths.root
-        return self._waited(change) < _COMPOSER_SECONDS and any(
-            os.path.isdir(f"{root}/{folder}/composer")
-            and os.path.isfile(f"{root}/{split(folder)[0]}/composer.json")
-            for folder in upwards(split(home)[0])
-            if folder != "."
-        )
 
     def _set_aside(self, change: Change, evidence: Evidence, writers: Sequence[Reach]) -> None:
         tree = evidence.trusted_tree(change.key)
@@ -299,20 +246,16 @@ class Reviewer:
         self._accept(change.key, left)
 
     def _accept(self, key: str, version: Version | None) -> None:
-        if (key in self.accepted.files) != (version is not None):
-            self._nearest = None
+        if version:
+            self.saves.forget(version.real, lambda: self._reader.is_current(version))
         self._doubts.pop(key, None)
         self.accepted.put(key, version)
 
     def _keep_read_only(self, path: str, writers: Sequence[Reach]) -> None:
         """Have a file of the person's, which is new to the running programs, mounted for them."""
-        if os.path.isabs(path) or self._paths.index.role(path) == "git":
+        if not writers or os.path.isabs(path) or self._paths.index.role(path) == "git":
             return
         for outer in self._paths.existing():
             if beneath(path, outer):
                 for reach in writers:
                     reach.add(outer)
-
-
-def _is_gits_order(source: Source) -> bool:
-    return source.judge is GIT_SETTINGS or source.judge is GIT_POINTER

@@ -48,6 +48,7 @@ class Change(NamedTuple):
         new_links: The links on the way that were not there before.
         suspects: The writers that could have made the change.
         is_rewritten: The person deleted the mounted file, and then it was written exactly once.
+        since: When the file was first found changed, by `time.monotonic`.
     """
 
     key: str
@@ -58,9 +59,16 @@ class Change(NamedTuple):
     new_links: Sequence[Link]
     suspects: Sequence[Reach]
     is_rewritten: bool
+    since: float
+
+    @property
+    def waited(self) -> float:
+        """The seconds for which it has had no verdict."""
+        return time.monotonic() - self.since
 
     @property
     def new_pieces(self) -> set[str]:
+        """What it would start that the accepted version would not."""
         judge = self.source.judge
         return self.now.pieces(judge) - (self.before.pieces(judge) if self.before else set())
 
@@ -124,14 +132,14 @@ class Evidence:
         self._accepted = accepted
         self._gone = gone
 
-    def weigh(self, change: Change, *, waits: bool = True) -> Verdict:
-        """Return the verdict on a change. It is only `WAIT` if the caller `waits` for git."""
+    def weigh(self, change: Change, *, patience: float) -> Verdict:
+        """Return the verdict on a change. Git is waited for up to `patience` seconds."""
         runs = self._would_run(change)
         if not runs and not change.was_read_only:
             return Verdict.HARMLESS
         tree = self.trusted_tree(change.key)
-        # In this order, the index that is read is at least as new as the file.
-        is_busy = bool(waits and tree and tree.is_busy)
+        # The lock is looked at first, so the index that is read is at least as new as the file.
+        is_busy = bool(tree and change.waited < patience and tree.is_busy(patience))
         if (tree and self._is_tracked(tree, change)) or self._is_known(change):
             return Verdict.PERSONS
         if is_busy:

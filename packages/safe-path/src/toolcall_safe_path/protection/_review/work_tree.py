@@ -7,6 +7,7 @@ import re
 import shutil
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 from ..._git.index_file import IndexEntry, entries_in
@@ -43,10 +44,13 @@ class WorkTree:
         top = work_tree_around(Path(root, folder))
         return cls(root, top) if top else None
 
-    @property
-    def is_busy(self) -> bool:
-        """Whether git is at work there. It writes the files first, and the index last."""
-        return os.path.lexists(f"{self._repository.git_dir}/index.lock")
+    def is_busy(self, seconds: float) -> bool:
+        """Tell whether git has been at work for less than this. It writes the index last."""
+        try:
+            locked_at = os.lstat(f"{self._repository.git_dir}/index.lock").st_ctime
+        except OSError:
+            return False
+        return locked_at > time.time() - seconds
 
     def entries(self) -> dict[str, IndexEntry]:
         return entries_in(self._repository.git_dir, 32 if self._is_sha256 else 20)

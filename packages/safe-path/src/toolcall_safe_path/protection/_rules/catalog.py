@@ -1,6 +1,7 @@
 """All the sites of a project, kept up to date at the cost of what changed."""
 
 import collections
+import logging
 import os
 import threading
 import time
@@ -19,6 +20,7 @@ T = TypeVar("T")
 HOST = ""
 # A folder of the operator's with more files is protected, but its files are not read and compared.
 _MAX_COMPARED_FILES = 500
+_log = logging.getLogger("toolcall")
 
 
 class Feed:
@@ -124,6 +126,12 @@ class Catalog:
             entry = self._index.get(inside)
             is_large = sum(1 for _ in self._index.entries(inside)) > _MAX_COMPARED_FILES
             if is_large or (entry and entry.is_folder and entry.role != "own"):
+                _log.warning(
+                    "In %s: %s of protected_paths is too large to compare. It is read-only for "
+                    "sandboxed programs, but what others change there is not put back.",
+                    self._root,
+                    inside,
+                )
                 self._listed.remove(path)
                 self._private.append(path)
         self._stale.update((HOST, ".git"))

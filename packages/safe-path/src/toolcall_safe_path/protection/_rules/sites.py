@@ -46,6 +46,11 @@ class Source(NamedTuple):
     home: str
     target: str | None = None
 
+    @property
+    def steers_git(self) -> bool:
+        """Whether it is one of git's settings or pointers, which decide what else git reads."""
+        return self.judge is GIT_SETTINGS or self.judge is GIT_POINTER
+
 
 class Site:
     """What was found at one site. Paths are from the root, or absolute if they lie outside it.

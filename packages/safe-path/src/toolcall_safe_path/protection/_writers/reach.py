@@ -4,6 +4,7 @@ import contextlib
 import os
 import stat
 import time
+import weakref
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -15,8 +16,10 @@ from ..._errors import raise_if_exhausted
 from ..._names import StrPath, beneath, original_name, split, upwards
 from .._rules.paths import ProtectedPaths
 
-# Each mount makes each start slower. Further paths are compared and put back instead.
+# Each mount makes a start slower, so a command gets no more than these, and a job no more than the
+# second number. The guard says so, and compares the further paths instead.
 MAX_MOUNTS = 64
+MAX_JOB_MOUNTS = 256
 # A descriptor that names a file without opening it. Only Linux has one, and only Linux has mounts.
 _PIN = getattr(os, "O_PATH", READ) | os.O_NOFOLLOW | os.O_CLOEXEC
 _Identity = tuple[int, int]
@@ -55,11 +58,23 @@ class Writer:
     ended: Callable[[], int | None] | None = None
 
 
+class _Pin:
+    """An open file. While it is held, the system gives the file's number to no other."""
+
+    def __init__(self, fd: int) -> None:
+        self.fd = fd
+        weakref.finalize(self, os.close, fd)
+
+
+# Writers share their pins, or a few jobs could use up the process's descriptors.
+_pins: weakref.WeakValueDictionary[_Identity, _Pin] = weakref.WeakValueDictionary()
+
+
 class Reach:
     """Knows which paths one writer cannot change now.
 
-    A mount is on a file, not on a name. So each mounted file is kept open here, which stops the
-    system from giving its number to another, and a path is safe while it leads to one of them.
+    A mount is on a file, not on a name. So each mounted file is pinned here, and a path is safe
+    while it leads to one of those files.
 
     Args:
         root: The project's folder.
@@ -71,6 +86,7 @@ class Reach:
         started_ns: When the writer started.
         paths: The paths that are meant to be read-only for it, from the root.
         has_additions: Some of those wait for their first mount.
+        is_full: A protected path was left writable, because it has too many mounts.
         protect: Makes paths read-only for the running program, and returns those that failed.
     """
 
@@ -85,11 +101,12 @@ class Reach:
         self._folders = None if writer.folders is None else relative_to(root, writer.folders)
         self._exposed = relative_to(root, writer.exposed)
         self._outside = [os.path.realpath(folder) for folder in writer.outside]
-        self._pins: dict[_Identity, int] = {}
+        self._pins: dict[_Identity, _Pin] = {}
         self._mounted: dict[_Identity, str] = {}  # Each with the name that it was mounted under.
         self.paths: dict[str, _Identity | None] = dict.fromkeys(paths)
         self._were_mounted = set(self.paths)
         self.has_additions = False
+        self.is_full = False
         for path in self.paths if writer.confinement == "mounts" else ():
             self._pin(path)
             self._trust(path)
@@ -141,10 +158,12 @@ class Reach:
 
     def add(self, path: str) -> None:
         """Have one more path made read-only at the next review, if that can be done."""
-        is_full = len(self.paths) >= 4 * MAX_MOUNTS
-        if self.can_mount and not (self.writer.git or is_full or self.cannot_change(path)):
-            self.has_additions |= path not in self.paths
-            self.paths.setdefault(path, None)
+        if not self.can_mount or self.writer.git or path in self.paths or self.cannot_change(path):
+            return
+        if len(self.paths) < MAX_JOB_MOUNTS + MAX_MOUNTS:
+            self.paths[path], self.has_additions = None, True
+        else:
+            self.is_full = True
 
     def cannot_change(self, path: str) -> bool:
         """Tell whether a path, from the root or absolute if it lies outside, is out of reach."""
@@ -187,7 +206,6 @@ class Reach:
         self.has_additions = False
         if not paths:
             return []
-        self._were_mounted.update(filter(self.had_mounted, paths))
         present = [path for path in paths if self._pin(path)]
         # A mount goes along when the person renames its file.
         kept = set(filter(self.cannot_change, present))
@@ -204,19 +222,16 @@ class Reach:
         return [path for path in paths if path not in kept]
 
     def close(self) -> None:
+        """Let go of the pinned files."""
         self._mounted.clear()
-        while self._pins:
-            os.close(self._pins.popitem()[1])
-
-    __del__ = close
+        self._pins.clear()
 
     def _is_read_only(self, path: str) -> bool:
         if self.writer.confinement == "names":
             return path in self.paths
         identity = self._identity(path) if self._mounted else None
-        return identity in self._mounted and self._mounted[identity] == original_name(
-            split(path)[1]
-        )
+        name = original_name(split(path)[1])
+        return identity is not None and self._mounted.get(identity) == name
 
     def _pin(self, path: str) -> bool:
         """Note which file is at a path, and keep it open. Return whether it can be mounted."""
@@ -228,24 +243,25 @@ class Reach:
             return False
         found = os.fstat(fd)
         identity = self.paths[path] = found.st_dev, found.st_ino
-        if self._pins.setdefault(identity, fd) != fd:
-            os.close(fd)
+        self._pins[identity] = _pins.setdefault(identity, _Pin(fd))
         return not stat.S_ISLNK(found.st_mode)
 
     def _trust(self, path: str) -> None:
+        """Count the pinned file as mounted, unless another has taken its place meanwhile."""
         identity = self.paths[path]
         if identity in self._pins and identity == self._identity(path):
-            found = os.fstat(self._pins[identity])
+            found = os.fstat(self._pins[identity].fd)
             # A second hard link is a way around the mount.
             if stat.S_ISDIR(found.st_mode) or found.st_nlink == 1:
                 self._mounted[identity] = original_name(split(path)[1])
+                self._were_mounted.add(path)
 
     def _forget_deleted(self) -> None:
         current = set(self.paths.values())
-        for identity, fd in [*self._pins.items()]:
-            if identity not in current and not os.fstat(fd).st_nlink:
+        for identity, pin in [*self._pins.items()]:
+            if identity not in current and not os.fstat(pin.fd).st_nlink:
                 self._mounted.pop(identity, None)
-                os.close(self._pins.pop(identity))
+                del self._pins[identity]
 
     def _identity(self, path: str) -> _Identity | None:
         try:
