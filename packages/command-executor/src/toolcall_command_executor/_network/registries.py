@@ -21,7 +21,7 @@ from .rules import Rule, plain_host
 
 _URL = re.compile(r"""https?://[^\s"'<>,()]+""")
 _PROXY_SETTING = re.compile(r'[\s"]*(?:\w+_)?(?:https?[-_]?)?proxy\W', re.IGNORECASE)
-_OTHER_LINE = re.compile(r"\s*[#;]|.{0,20}init.author", re.IGNORECASE)
+_NO_REGISTRY = re.compile(r"(?:^|\s)[#;].*|init.author.*", re.IGNORECASE)
 _NPM_SETTING = r'(?i)^\s*"[^"]*(registry|mirror|binary.(host|site)|disturl|proxy)[^"]*"\s*:'
 _NPM_FILES = (
     *("~/.npmrc", "$NPM_CONFIG_USERCONFIG", "$npm_config_userconfig", "/etc/npmrc"),
@@ -68,6 +68,8 @@ _MANAGERS = (
         (),
     ),
     _Manager(("bun",), (), "", ("~/.bunfig.toml", "$CONFIG/.bunfig.toml"), ()),
+    # These mirrors are set by a variable, which confined programs are given too.
+    _Manager((), (), "", (), ("corepack_npm_registry", "playwright_download_host")),
     _Manager(
         ("pnpm",),
         ("config list --json",),
@@ -134,14 +136,14 @@ class Registries:
         """Yield every one. A package manager is asked only when its turn comes."""
         yield from self.in_settings()
         for manager in self._managers:
-            yield from _found_in(self._answer(manager))
+            yield from found_in(self._answer(manager))
 
     def in_settings(self) -> Iterator[Found]:
         """Yield those that the user's files and variables spell out, which is quick.
 
         These are needed besides the answers, since npm hides a URL that holds a password.
         """
-        return _found_in(self._settings(self._managers))
+        return found_in(self._settings(self._managers))
 
     def _settings(self, managers: Sequence[_Manager]) -> list[str]:
         """Return the lines of the managers' files, and their variables as more lines."""
@@ -149,18 +151,22 @@ class Registries:
         prefixes = tuple(prefix for manager in managers for prefix in manager.variables)
         names = [name for name in _variable_names() if name.lower().startswith(prefixes)]
         texts = [f"{name}={os.environ.get(name)}" for name in names]
-        texts += (os.path.expandvars(_read(file)) for file in self._files(patterns))
+        files = [path for path in self._paths(patterns) if os.path.isfile(path)]
+        texts += (os.path.expandvars(_read(file)) for file in files if not inside(file, self._root))
         return "\n".join(texts).replace("\\/", "/").splitlines()  # PHP writes "\/" in JSON.
 
     def _answer(self, manager: _Manager) -> list[str]:
         program = self._program(manager.names) if manager.questions else None
         if program is None:
             return []
-        key = (program, os.environ.get("HOME"), hash(tuple(self._settings([manager]))))
+        # Where the project holds the user's settings, the manager is asked as if there were none.
+        is_exposed = any(inside(path, self._root) for path in self._paths(manager.files))
+        places = dict.fromkeys(("HOME", "XDG_CONFIG_HOME"), os.devnull) if is_exposed else {}
+        key = (program, os.environ.get("HOME"), is_exposed, hash(tuple(self._settings([manager]))))
         if key not in _answers:
             with _asking:
                 if key not in _answers:
-                    output = _ask(program, manager.questions, self._environment())
+                    output = _ask(program, manager.questions, self._environment() | places)
                     if output is None:
                         return []
                     _answers[key] = [line for line in output if re.search(manager.lines, line)]
@@ -170,16 +176,13 @@ class Registries:
         found = (self._programs.get(name) or find_program(name, self._root) for name in names)
         return next(filter(None, found), None)
 
-    def _files(self, patterns: Iterable[str]) -> list[str]:
-        """Return the settings files that exist, and that the project has no say in."""
-        files = []
+    def _paths(self, patterns: Iterable[str]) -> Iterator[str]:
+        """Yield the absolute path that each pattern of `_Manager.files` stands for, if any."""
         for pattern in patterns:
             first, slash, rest = pattern.partition("/")
             start = self._expand(first)
-            path = f"{start}{slash}{rest}"
-            if start is not None and os.path.isabs(path) and os.path.isfile(path):
-                files.append(path)
-        return [path for path in files if not inside(path, self._root)]
+            if start is not None and os.path.isabs(start + slash + rest):
+                yield start + slash + rest
 
     def _expand(self, word: str) -> str | None:
         if word == "$CONFIG":
@@ -209,9 +212,10 @@ def rule_for(url: str) -> Rule | None:
     return None
 
 
-def _found_in(lines: Iterable[str]) -> Iterator[Found]:
+def found_in(lines: Iterable[str]) -> Iterator[Found]:
+    """Yield what the URLs in lines of settings name, but for comments and an author's home page."""
     for line in lines:
-        for url in [] if _OTHER_LINE.match(line) else _URL.findall(line):
+        for url in _URL.findall(_NO_REGISTRY.sub("", line)):
             rule = rule_for(url)
             if rule:
                 yield Found(rule, url if _PROXY_SETTING.match(line) else None)
