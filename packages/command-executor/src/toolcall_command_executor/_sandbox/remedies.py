@@ -8,10 +8,7 @@ OPT_OUT = (
     "In a disposable container, the operator can set `confine = false` (--no-confine) to run "
     "without a sandbox."
 )
-NO_PRIVATE_NETWORK = (
-    'The operator can set `network = "host"`, which keeps the sandbox for files but lets project '
-    "code reach every service that this machine can."
-)
+FOR_SANDBOX_EXEC = "It is part of macOS, but cannot start inside another sandbox."
 
 _INSTALL = {
     "apt-get": "apt-get install -y bubblewrap",
@@ -28,35 +25,64 @@ _CONTAINERS = {
 }
 # Each denies namespaces when it is 0.
 _SWITCHES = {"kernel.unprivileged_userns_clone": 1, "user.max_user_namespaces": 15000}
+_APPARMOR = "kernel.apparmor_restrict_unprivileged_userns"
 
 
-def remedy(name: str, bwrap: str | None, machine: str = "/") -> str:
-    """Return what makes a sandbox work, with a command to paste where there is one.
+def for_namespaces(bwrap: str | None, machine: str = "/") -> str:
+    """Return what lets a Linux machine make a sandbox, with a command to paste where there is one.
 
     Args:
-        name: The sandbox that has failed.
         bwrap: The path of bubblewrap, if it is installed.
         machine: The root of the file system that describes the machine.
     """
-    if name == "sandbox-exec":
-        return "It is part of macOS, but cannot start inside another sandbox."
+    is_restricted = _setting(_APPARMOR, machine) == "1"
     for marker, command in _CONTAINERS.items():
-        if os.path.exists(os.path.join(machine, marker)):
-            return f"This container denies namespaces. Start it with: {command}"
-    install = next((c for program, c in _INSTALL.items() if shutil.which(program)), None)
-    if _setting("kernel.apparmor_restrict_unprivileged_userns", machine) == "1":
+        if not os.path.exists(os.path.join(machine, marker)):
+            continue
+        if is_restricted:
+            return (
+                "This container and its host's AppArmor deny namespaces. To allow them for every "
+                f"program of that host, run there: sudo sysctl -w {_APPARMOR}=0 && {command}"
+            )
+        return f"This container denies namespaces. Start it with: {command}"
+    if is_restricted:
+        install = [] if bwrap else _install_steps()
         steps = _apparmor_steps(os.path.realpath(bwrap) if bwrap else "/usr/bin/bwrap")
-        command = _as_root(*([install] if install and not bwrap else []), *steps)
+        command = _as_root(*install, *steps)
         return f"AppArmor gives namespaces only to programs that have a profile. Run: {command}"
     for setting, value in _SWITCHES.items():
         if _setting(setting, machine) == "0":
-            keep = f"echo {setting}={value} >/etc/sysctl.d/60-user-namespaces.conf"
-            command = _as_root(keep, f"sysctl -w {setting}={value}")
-            return f"User namespaces are turned off. Run: {command}"
-    if name == "bubblewrap" and not bwrap:
-        return f"Install it: {_as_root(install)}" if install else "Install bubblewrap."
-    needs = "Linux 5.12 with user namespaces"
-    return f"It needs {needs}{', and bubblewrap 0.10' if name == 'bubblewrap' else ''}."
+            return f"User namespaces are turned off. Run: {_switch(setting, value)}"
+    return "It needs Linux 5.12 with user namespaces."
+
+
+def for_bubblewrap() -> str:
+    """Return what to do where bubblewrap is missing or broken, although namespaces work."""
+    steps = _install_steps()
+    command = f": {_as_root(*steps)}" if steps else "."
+    return f'Set `sandbox = "auto"`, or install bubblewrap 0.10 or later{command}'
+
+
+def for_network(machine: str = "/") -> str:
+    """Return what to do where a sandbox can be made, but no private network."""
+    without = (
+        'The operator can set `network = "host"`, which keeps the sandbox for files but lets '
+        "project code reach every service that this machine can."
+    )
+    setting = "user.max_net_namespaces"
+    if _setting(setting, machine) == "0":
+        return f"Network namespaces are turned off. Run: {_switch(setting, 15000)}\n{without}"
+    return without
+
+
+def _install_steps() -> list[str]:
+    return [command for program, command in _INSTALL.items() if shutil.which(program)][:1]
+
+
+def _switch(setting: str, value: int) -> str:
+    """Return the command that changes a setting of the kernel, now and after a restart."""
+    keep = f"echo {setting}={value} >/etc/sysctl.d/60-{setting}.conf"
+    return _as_root(keep, f"sysctl -w {setting}={value}")
 
 
 def _apparmor_steps(bwrap: str) -> list[str]:

@@ -3,7 +3,6 @@
 import contextlib
 import errno
 import functools
-import os
 import sys
 import threading
 import time
@@ -11,15 +10,16 @@ import weakref
 
 import attrs
 
+from .._command import StrPath
 from .._environment import find_program
 from .._errors import CommandError, SandboxUnavailableError
 from .._network.host_ports import HostPorts
 from .._network.permissions import Permissions
+from . import remedies
 from .launch import Spawn
 from .linux import LinuxSandbox, NetworkUnavailableError
 from .policy import SandboxPolicy
 from .probe import find_fault
-from .remedies import NO_PRIVATE_NETWORK, OPT_OUT, remedy
 from .seatbelt import SeatbeltSandbox
 
 _OF_PLATFORM = {"linux": ("bubblewrap", "namespaces"), "darwin": ("sandbox-exec",)}
@@ -84,13 +84,13 @@ class Sandboxes:
             return list(self._made.values())
 
 
-def check_sandboxes(root: str | os.PathLike[str] | None = None) -> list[SandboxStatus]:
+def check_sandboxes(root: StrPath | None = None) -> list[SandboxStatus]:
     """Try each sandbox of this platform, in the order in which "auto" does."""
     names = _OF_PLATFORM.get(sys.platform, ())
-    return [_status(name, _program(name, root), "private") for name in names]
+    return [_status(name, _program(name, root), "private", root) for name in names]
 
 
-def diagnose(policy: SandboxPolicy, root: str | os.PathLike[str] | None = None) -> tuple[bool, str]:
+def diagnose(policy: SandboxPolicy, root: StrPath | None = None) -> tuple[bool, str]:
     """Return whether project code can run under this policy, and how, or why not."""
     if not policy.confine:
         return True, "Off (confine = false): project code runs with all of the user's rights."
@@ -108,34 +108,45 @@ def _refresh(reference: "weakref.ref[Sandboxes]") -> None:
         sandbox.refresh_host_ports()
 
 
-def _first_working(
-    policy: SandboxPolicy, root: str | os.PathLike[str] | None
-) -> tuple[str, str | None]:
+def _first_working(policy: SandboxPolicy, root: StrPath | None) -> tuple[str, str | None]:
     """Return a sandbox's name and its program."""
     names = _OF_PLATFORM.get(sys.platform, ()) if policy.sandbox == "auto" else (policy.sandbox,)
     failed = []
     for name in names:
         program = _program(name, root)
-        status = _status(name, program, policy.network)
+        status = _status(name, program, policy.network, root)
         if status.works:
             return name, program
         failed.append(status)
     lines = ["Project code is not run, because no sandbox works on this machine."]
     lines += (f"{status.name}: {status.problem.rstrip('.')}." for status in failed)
     lines += dict.fromkeys(status.remedy for status in failed)
-    raise SandboxUnavailableError("\n".join([*lines, OPT_OUT]))
+    raise SandboxUnavailableError("\n".join([*lines, remedies.OPT_OUT]))
 
 
-def _program(name: str, root: str | os.PathLike[str] | None) -> str | None:
+def _program(name: str, root: StrPath | None) -> str | None:
     return find_program("bwrap", root) if name == "bubblewrap" else None
 
 
-def _status(name: str, program: str | None, network: str) -> SandboxStatus:
+def _status(name: str, program: str | None, network: str, root: StrPath | None) -> SandboxStatus:
     if name not in _OF_PLATFORM.get(sys.platform, ()):
         problem = f"it does not exist on {sys.platform}"
         return SandboxStatus(name, False, problem, 'Set `sandbox = "auto"`.')
+    status = _remembered(name, program, network)
+    if status.works or status.remedy:
+        return status
+    if name == "sandbox-exec":
+        remedy = remedies.FOR_SANDBOX_EXEC
+    elif name == "bubblewrap" and _remembered("namespaces", None, network).works:
+        remedy = remedies.for_bubblewrap()
+    else:
+        remedy = remedies.for_namespaces(_program("bubblewrap", root))
+    return attrs.evolve(status, remedy=remedy)
+
+
+def _remembered(name: str, program: str | None, network: str) -> SandboxStatus:
     if name == "bubblewrap" and program is None:
-        return SandboxStatus(name, False, "bwrap is not installed", remedy(name, None))
+        return SandboxStatus(name, False, "bwrap is not installed")
     key = (name, program, network)
     status, found_at = _statuses.get(key, (None, 0.0))
     if status is None or (not status.works and time.monotonic() > found_at + _RETRY_SECONDS):
@@ -154,15 +165,13 @@ def _try(name: str, program: str | None, *, private: bool) -> SandboxStatus:
                 sandbox.check_network()
     except NetworkUnavailableError as error:
         _raise_if_passing(error.__cause__)
-        return SandboxStatus(name, False, str(error), NO_PRIVATE_NETWORK)
+        return SandboxStatus(name, False, str(error), remedies.for_network())
     except OSError as error:
         _raise_if_passing(error)
         fault = error.strerror or str(error)
     except CommandError:
         fault = "it cannot make a path read-only"
-    if fault:
-        return SandboxStatus(name, False, fault, remedy(name, find_program("bwrap")))
-    return SandboxStatus(name, True)
+    return SandboxStatus(name, not fault, fault or "")
 
 
 def _raise_if_passing(error: BaseException | None) -> None:
