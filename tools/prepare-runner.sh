@@ -2,7 +2,7 @@
 # Give a disposable GitHub runner the programs that the tests use. It has npm and git already.
 set -eu
 
-npm install --global --silent prettier@3.5.3
+npm install --global --silent prettier@3.5.3 vite@6.3.5
 
 if [ "$(uname)" = Darwin ]; then
     brew install composer

@@ -11,10 +11,12 @@ import os
 import shutil
 import socket
 import socketserver
+import ssl
 import subprocess
 import sys
 import threading
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
@@ -23,10 +25,12 @@ from testing.plugin import missing
 
 # In the test's own namespace, which has no way out. The second is served like another machine.
 PRIVATE, PUBLIC, OWN_PUBLIC = "10.77.0.1", "11.77.0.2", "11.78.0.1"
+PRIVATE_IPV6 = "fd77::1"
 NAMES = {"db.corp.test": PRIVATE, "www.public.test": PUBLIC, "own.public.test": OWN_PUBLIC}
 SET_UP_LAN = f"""
 ip link set lo up && ip address add {PRIVATE}/32 dev lo && ip address add {OWN_PUBLIC}/32 dev lo &&
 ip route add local {PUBLIC} dev lo src {PRIVATE} &&
+{{ [ ! -e /proc/net/if_inet6 ] || ip address add {PRIVATE_IPV6}/128 dev lo nodad; }} &&
 echo 0 >/proc/sys/net/ipv4/ip_unprivileged_port_start
 """
 IN_LAN = "TOOLCALL_TEST_IN_OWN_NETWORK"
@@ -52,6 +56,53 @@ def lan():
             yield
         finally:
             assert libc.setns(before.fileno(), _CLONE_NEWNET) == 0
+
+
+@pytest.fixture
+def has_lan(request):
+    """Use `lan` where that is possible, and say whether it is."""
+    is_possible = sys.platform == "linux" and (os.geteuid() == 0 or IN_LAN in os.environ)
+    if is_possible:
+        request.getfixturevalue("lan")
+    return is_possible
+
+
+def as_ordinary_user(folder):
+    """Return the start of an argv with which root runs a program as a user who has no rights.
+
+    That user's home and temporary folder are in `folder`. This Python and the checkout may lie in a
+    folder that only root can enter, so in the program's view such a folder holds nothing else.
+    """
+    user = 65534
+    subprocess.run(["chown", "-R", f"{user}:{user}", folder], check=True)
+    needed = {Path(path).resolve() for path in (sys.base_prefix, sys.prefix, folder)}
+    needed.add(Path(__file__).resolve().parents[2])
+    closed, binds = set(), []
+    for path in sorted(needed):
+        above = [each for each in path.parents if not each.stat().st_mode & 0o001]
+        if above:
+            closed.add(above[-1])
+            binds += ["--dir", path, "--bind", path, path]
+    argv = ["bwrap", "--die-with-parent", "--dev-bind", "/", "/", "--chdir", folder]
+    argv += [word for path in closed for word in ("--tmpfs", path)] + binds
+    argv += ["setpriv", f"--reuid={user}", f"--regid={user}", "--clear-groups", "--inh-caps=-all"]
+    places = ("HOME", "TMPDIR", "XDG_STATE_HOME", "XDG_CACHE_HOME")
+    return [*argv, "env", *(f"{name}={folder}" for name in places)]
+
+
+@pytest.fixture(scope="session")
+def certificate(tmp_path_factory):
+    """The path of a self-signed certificate for *.shop.test and localhost, and a TLS context."""
+    if not shutil.which("openssl"):
+        missing("openssl is not installed")
+    folder = tmp_path_factory.mktemp("certificate")
+    request = "openssl req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out ca.crt -subj /CN=test"
+    names = "subjectAltName=DNS:*.shop.test,DNS:localhost"
+    argv = [*request.split(), "-addext", names]
+    subprocess.run(argv, cwd=folder, check=True, capture_output=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(folder / "ca.crt", folder / "key.pem")
+    return folder / "ca.crt", context
 
 
 @pytest.fixture

@@ -1,3 +1,5 @@
+import contextlib
+
 import pytest
 
 from testing.canary import SANDBOXES, canary, sandbox  # noqa: F401
@@ -37,3 +39,12 @@ def plain(project):
 @pytest.fixture
 def confined(project, sandbox):  # noqa: F811
     return Executor(project, SandboxPolicy(sandbox=sandbox), cache="test")
+
+
+@pytest.fixture
+def confined_by(project, sandbox):  # noqa: F811
+    """Makes executors with given settings in each sandbox, and closes them after the test."""
+    with contextlib.ExitStack() as stack:
+        yield lambda root=project, **settings: stack.enter_context(
+            Executor(root, SandboxPolicy(sandbox=sandbox, **settings))
+        )

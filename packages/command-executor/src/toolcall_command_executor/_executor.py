@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import functools
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
@@ -68,7 +69,8 @@ class Executor:
         self._path = str(self.root.path)
         self._mask_root = mask_root
         self._planner = Planner(self._path, policy, self.folders, cache)
-        self._hard_links = HardLinks(self.root, lambda: self.folders.named(".records"))
+        # Nothing here refers back to the executor, so that dropping it ends its holder at once.
+        self._hard_links = HardLinks(self.root, functools.partial(self.folders.named, ".records"))
         self._sandboxes = Sandboxes(self._path, policy)
         self.host_ports = self._sandboxes.host_ports
 

@@ -5,29 +5,24 @@ import errno
 import functools
 import ipaddress
 import itertools
-import select
 import socket
-import time
 from collections.abc import Callable, Iterator
 
 from . import packets
 from .listening import ports_of_the_host
-from .loop import Loop
+from .loop import Loop, serve_and_close
 from .outbound import Outbound, connect_to_first
 from .packets import NewSocket, Segment
-from .permissions import Permissions, Verdict
+from .permissions import Permissions
 from .proxy import serve_proxy
 from .relay import relay
-from .rules import LOCALHOST, plain_host
+from .rules import LOCALHOST, LOOPBACK, plain_host
 from .run_log import RunLog
 from .stand_in_addresses import StandInAddresses
 
 _IP_PKTINFO = 8
 # Each run has a name server address of its own, which tells whose question it is.
 _NAME_SERVERS = ipaddress.IPv4Network("127.53.0.0/16")
-# While an outside address has a listener, no program can listen on that port of every address.
-_IDLE_SECONDS = 2
-_MAX_LISTENERS = 64
 _BACKLOG = 1024
 
 _Address = tuple[str, int]
@@ -39,6 +34,7 @@ class Gateway:
     Args:
         new_socket: Makes a socket in that network.
         permissions: Decides what is let through.
+        told: The refusals that the project has been told of, as for `RunLog`.
 
     Attributes:
         loop: Serves every socket, until `close`.
@@ -48,15 +44,12 @@ class Gateway:
         OSError: If the kernel does not allow what is needed.
     """
 
-    def __init__(self, new_socket: NewSocket, permissions: Permissions) -> None:
-        self._new_socket, self._permissions = new_socket, permissions
+    def __init__(self, new_socket: NewSocket, permissions: Permissions, told: set[str]) -> None:
+        self._new_socket, self._permissions, self._told = new_socket, permissions, told
         self._addresses = StandInAddresses()
         self._runs: dict[str, RunLog] = {}  # By the address of the run's name server.
         self._numbers = itertools.count()
-        self._told: set[str] = set()
-        self._deciding: set[tuple[_Address, _Address]] = set()
-        self._listeners: dict[_Address, socket.socket] = {}
-        self._last_used: dict[_Address, float] = {}
+        self._requests: set[tuple[_Address, int]] = set()  # Those that are being served.
         self._host_ports: dict[int, list[socket.socket]] = {}
         self._allowed_host_ports: set[int] = set()
         self.published: set[int] = set()
@@ -72,9 +65,9 @@ class Gateway:
             packets.allow_any_address(self._names)
             self._names.setsockopt(socket.IPPROTO_IP, _IP_PKTINFO, 1)
             self._names.bind(("0.0.0.0", 53))
-            self.loop = Loop(self._close_idle_listeners)
+            self.loop = Loop()
             on_failure.pop_all()
-        self._outbound = Outbound(permissions, self.loop.stop)
+        self._outbound = Outbound(permissions)
         self.loop.watch(self._segments, self._take_segments)
         self.loop.watch(self._names, self._take_question)
 
@@ -148,7 +141,7 @@ class Gateway:
         run = self._runs.get(socket.inet_ntoa(asked_at))
         runs = [run] if run else list(self._runs.values())
         # If too many are waiting, this one is dropped, and its program asks again.
-        self.loop.soon(functools.partial(self._answer, question, sender, asked_at, runs))
+        self.loop.start_task(functools.partial(self._answer, question, sender, asked_at, runs))
 
     def _answer(self, question: bytes, sender: _Address, at: bytes, runs: list[RunLog]) -> None:
         from . import resolver  # Its docstring says why this is late.
@@ -169,79 +162,56 @@ class Gateway:
                     self._take_request(segment)
 
     def _take_request(self, request: Segment) -> None:
-        key = (request.source, request.destination)
-        if request.destination in self._listeners:
-            self._last_used[request.destination] = time.monotonic()
-        elif key not in self._deciding and self.loop.soon(lambda: self._decide(request)):
-            self._deciding.add(key)
+        # The kernel repeats a request until it is answered, so one that finds no room is dropped.
+        key = (request.source, request.sequence)
 
-    def _decide(self, request: Segment) -> None:
-        """Let a waiting request for a connection reach a listener of ours, or refuse it."""
+        def serve() -> None:
+            try:
+                self._serve_request(request)
+            finally:
+                with self.loop.lock:
+                    self._take_segments()  # A repetition that is waiting must not count as new.
+                    self._requests.discard(key)
+
+        if key not in self._requests and self.loop.start_connection(serve):
+            self._requests.add(key)
+
+    def _serve_request(self, request: Segment) -> None:
+        """Accept a request once its destination has been reached, and otherwise refuse it."""
         address, port = request.destination
-        reply = request.refusal()
-        try:
-            host, runs = self._destination(address)
-            is_proxy = self._permissions.proxy_at(host, port) is not None
-            allowed = is_proxy or self._permissions.decide(host, port, runs) is not Verdict.REFUSED
-            if allowed and self._listen_for(host, request.destination, runs):
-                reply = request
-        finally:
-            with self.loop.lock:
-                self._deciding.discard((request.source, request.destination))
-                self._segments.sendto(bytes(reply), (reply.destination[0], 0))
-
-    def _listen_for(self, host: str, address: _Address, runs: list[RunLog]) -> bool:
-        with self.loop.lock:
-            if address not in self._listeners:
-                if len(self._listeners) >= _MAX_LISTENERS:
-                    self._close_if_unused(min(self._last_used, key=self._last_used.__getitem__))
-                if len(self._listeners) >= _MAX_LISTENERS:
-                    return False
-                inner = self._new_socket(socket.AF_INET, socket.SOCK_STREAM, 0)
-                packets.allow_any_address(inner)
-                try:
-                    self._listeners[address] = _listen(inner, address)
-                except OSError:
-                    for run in runs:
-                        run.failed(
-                            f"{host}:{address[1]} cannot be reached while a program of the project "
-                            "listens on that port of every address. Have it listen on 127.0.0.1."
-                        )
-                    return False
-                self.loop.listen(inner, functools.partial(self._serve_outside, *address))
-            self._last_used[address] = time.monotonic()
-        return True
-
-    def _close_idle_listeners(self) -> None:
-        self._take_segments()
-        for address, used in list(self._last_used.items()):
-            if time.monotonic() > used + _IDLE_SECONDS:
-                self._close_if_unused(address)
-
-    def _close_if_unused(self, address: _Address) -> None:
-        """Close a listener, unless a client is still in its queue."""
-        queue = select.poll()
-        queue.register(self._listeners[address], select.POLLIN)
-        if not queue.poll(0):
-            self.loop.drop(self._listeners.pop(address))
-            del self._last_used[address]
-
-    def _serve_outside(self, address: str, port: int, client: socket.socket) -> None:
         host, runs = self._destination(address)
         proxy = self._permissions.proxy_at(host, port)
         if proxy:
-            serve_proxy(client, self._outbound, runs, proxy)
-        else:
-            self._outbound.carry(client, host, port, runs)
+            serve = functools.partial(self._serve_proxy, proxy, runs)
+            serve_and_close(serve, request.accept(self._new_socket))
+            return
+        try:
+            way = self._outbound.connect(host, port, runs)
+        except OSError:
+            self._segments.sendto(request.refusal(), (request.source[0], 0))
+            return
+        with contextlib.closing(way):
+            serve = functools.partial(way.carry, stop=self.loop.stop)
+            serve_and_close(serve, request.accept(self._new_socket))
 
     def _serve_host_port(self, port: int, client: socket.socket) -> None:
-        if port in self._allowed_host_ports:
-            with connect_to_first(["127.0.0.1", "::1"], port) as server:
-                relay(client, server, self.loop.stop)
+        runs = list(self._runs.values())
+        if port not in self._allowed_host_ports:
+            proxy = self._permissions.proxy_at(LOCALHOST, port)
+            if proxy:
+                self._serve_proxy(proxy, runs, client)
             return
-        proxy = self._permissions.proxy_at(LOCALHOST, port)
-        if proxy:
-            serve_proxy(client, self._outbound, list(self._runs.values()), proxy)
+        try:
+            server = connect_to_first(LOOPBACK, port)
+        except OSError as error:
+            for run in runs:
+                run.failed(LOCALHOST, port, error)
+            raise
+        with server:
+            relay(client, server, self.loop.stop)
+
+    def _serve_proxy(self, url: str, runs: list[RunLog], client: socket.socket) -> None:
+        serve_proxy(client, self._outbound, self.loop.stop, runs, url)
 
     def _destination(self, address: str) -> tuple[str, list[RunLog]]:
         """Return the host that an address stands for, and the runs that may be connecting to it."""

@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterator
 
 from .._sandbox.limits import pids_in, read_in
+from .rules import LOOPBACK
 
 _LISTEN = b"0A"
 _FULL_LOOK_SECONDS = 3
@@ -55,7 +56,7 @@ def ports_of_the_host() -> set[int]:
     """Return the ports that are listened on at the host's own loopback."""
     proc = os.open("/proc", os.O_RDONLY)
     try:
-        return {port for at, port, _ in _listeners(proc, "self") if at in ("127.0.0.1", "::1")}
+        return {port for at, port, _ in _listeners(proc, "self") if at in LOOPBACK}
     finally:
         os.close(proc)
 

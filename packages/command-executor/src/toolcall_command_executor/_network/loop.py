@@ -13,7 +13,6 @@ from collections.abc import Callable
 
 from .relay import reset
 
-_TICK_SECONDS = 0.5
 _MAX_CONNECTIONS = 1024
 _MAX_TASKS = 64
 
@@ -23,16 +22,12 @@ _logger = logging.getLogger("toolcall")
 class Loop:
     """Serves sockets until it is closed, and then closes them. Any thread may use it.
 
-    Args:
-        tick: Is called in the loop's thread about twice a second.
-
     Attributes:
         stop: Becomes readable, for good, when the loop is closed.
         lock: Is held while a socket's handler runs. A thread may take it again.
     """
 
-    def __init__(self, tick: Callable[[], object] = tuple) -> None:
-        self._tick = tick
+    def __init__(self) -> None:
         self._pid = os.getpid()
         self._selector = selectors.DefaultSelector()
         self.stop, self._stopper = socket.socketpair()
@@ -72,9 +67,13 @@ class Loop:
                     watched.shutdown(socket.SHUT_RDWR)  # A fork of the host may hold a copy.
                 watched.close()
 
-    def soon(self, task: Callable[[], object]) -> bool:
-        """Run a task that may wait, in a thread. Return False if too many are running."""
+    def start_task(self, task: Callable[[], object]) -> bool:
+        """Run a short task that may wait, in a thread. Return False if too many are running."""
         return self._tasks.acquire(blocking=False) and self._start(task, self._tasks)
+
+    def start_connection(self, task: Callable[[], object]) -> bool:
+        """Run a task that serves one connection, in a thread. Return False if there is no room."""
+        return self._connections.acquire(blocking=False) and self._start(task, self._connections)
 
     def close(self) -> None:
         """Tell every thread to end. This takes no lock, so the garbage collector may call it."""
@@ -87,17 +86,13 @@ class Loop:
         self._thread.join(5)
 
     def _run(self) -> None:
-        next_tick = time.monotonic() + _TICK_SECONDS
         while True:
-            ready = [key.data for key, _ in self._selector.select(_TICK_SECONDS)]
+            ready = [key.data for key, _ in self._selector.select()]
             if self.stop in ready:
                 break
             with self.lock:
                 handlers = [self._handlers.get(each) for each in ready]
                 waiting = [_guarded(handler) is False for handler in handlers if handler]
-                if time.monotonic() >= next_tick:
-                    next_tick = time.monotonic() + _TICK_SECONDS
-                    _guarded(self._tick)
             if waiting and all(waiting):
                 time.sleep(0.01)  # Clients stay in the kernel's queue until there is room.
         with self.lock:
@@ -116,7 +111,7 @@ class Loop:
         except OSError:
             self._connections.release()
             return False
-        if not self._start(functools.partial(_serve_and_close, serve, client), self._connections):
+        if not self._start(functools.partial(serve_and_close, serve, client), self._connections):
             client.close()
         return True
 
@@ -144,7 +139,8 @@ class Loop:
             self._stopper.close()
 
 
-def _serve_and_close(serve: Callable[[socket.socket], object], client: socket.socket) -> None:
+def serve_and_close(serve: Callable[[socket.socket], object], client: socket.socket) -> None:
+    """Serve a client. If that raises `OSError`, the client finds its connection reset."""
     with client:
         try:
             client.setblocking(True)

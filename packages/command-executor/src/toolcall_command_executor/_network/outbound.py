@@ -1,12 +1,14 @@
-"""Carry a program's connection to its real destination, if it is allowed."""
+"""Reach the real destination of a program's connection, if it is allowed."""
 
 import contextlib
 import socket
 from collections.abc import Sequence
 
+import attrs
+
 from .permissions import Permissions, Verdict
 from .relay import relay
-from .rules import LOCALHOST, is_address, is_public
+from .rules import LOCALHOST, LOOPBACK, is_address, is_public
 from .run_log import RunLog
 from .upstream import CONNECT_SECONDS, TunnelRefusedError, Upstream
 
@@ -17,32 +19,54 @@ class RefusedError(OSError):
     """The rules do not allow the connection. The runs have been told."""
 
 
+@attrs.frozen
+class Direct:
+    """A connection to a destination, and what that has sent over it already."""
+
+    server: socket.socket
+    early: bytes = b""
+
+    def carry(self, client: socket.socket, stop: socket.socket, received: bytes = b"") -> None:
+        """Serve a client, of which `received` has been read already, as `relay` does."""
+        relay(client, self.server, stop, to_server=received, to_client=self.early)
+
+    def close(self) -> None:
+        """Close the connection."""
+        self.server.close()
+
+
+@attrs.frozen
+class Forwarded:
+    """The way to port 80 of a host, through a proxy that allows no tunnel to that port."""
+
+    upstream: Upstream
+    host: str
+
+    def carry(self, client: socket.socket, stop: socket.socket, received: bytes = b"") -> None:
+        """Pass on the client's one request, and the reply to it."""
+        client.settimeout(CONNECT_SECONDS)
+        with self.upstream.forward(client, self.host, received) as proxy:
+            relay(client, proxy, stop, to_server=None)
+
+    def close(self) -> None:
+        """Do nothing, since the connection lasts only as long as `carry`."""
+
+
 class Outbound:
-    """Makes connections from the host process. `stop` becomes readable when all are to end."""
+    """Makes the connections that the permissions allow, from the host process."""
 
-    def __init__(self, permissions: Permissions, stop: socket.socket) -> None:
-        self._permissions, self._stop = permissions, stop
+    def __init__(self, permissions: Permissions) -> None:
+        self._permissions = permissions
 
-    def carry(
-        self,
-        client: socket.socket,
-        host: str,
-        port: int,
-        runs: Sequence[RunLog],
-        *,
-        received: bytes = b"",
-        greeting: bytes = b"",
-        upstream: Upstream | None = None,
-    ) -> None:
-        """Connect a client to a destination, and return when the connection is over.
+    def connect(
+        self, host: str, port: int, runs: Sequence[RunLog], upstream: Upstream | None = None
+    ) -> Direct | Forwarded:
+        """Return the way to a destination, which the caller closes.
 
         Args:
-            client: The program's connection, which the caller closes.
             host: The destination, as `plain_host` spells it.
             port: The destination's port.
-            runs: Those that may have made the connection. They are told if it fails.
-            received: What has been read from the client already.
-            greeting: What the client is sent once the destination has been reached.
+            runs: Those that may have asked for the connection. They are told if it fails.
             upstream: The proxy to use, in place of what the host's variables say.
 
         Raises:
@@ -51,30 +75,16 @@ class Outbound:
         verdict = self._permissions.decide(host, port, runs)
         if verdict is Verdict.REFUSED:
             raise RefusedError(f"{host}:{port} is not in allow_network")
-        to_server: bytes | None = received
         try:
-            try:
-                server, early = self._connect(host, port, verdict, upstream)
-            except TunnelRefusedError:
-                upstream = upstream or Upstream.for_host(host, port)
-                if port != 80 or upstream is None:
-                    raise
-                client.settimeout(CONNECT_SECONDS)
-                client.sendall(greeting)
-                server = upstream.forward(client, host, received)
-                greeting, early, to_server = b"", b"", None
+            return self._connect(host, port, verdict, upstream)
         except OSError as error:
-            reason = str(error.strerror or error).rstrip(".")
             for run in runs:
-                run.failed(f"The connection to {host}:{port} failed: {reason}.")
+                run.failed(host, port, error)
             raise
-        with server:
-            relay(client, server, self._stop, to_server=to_server, to_client=greeting + early)
 
     def _connect(
         self, host: str, port: int, verdict: Verdict, chosen: Upstream | None
-    ) -> tuple[socket.socket, bytes]:
-        """Return a connection, and what the destination has sent over it already."""
+    ) -> Direct | Forwarded:
         is_local = host == LOCALHOST or (is_address(host) and not is_public(host))
         upstream = chosen or (None if is_local else Upstream.for_host(host, port))
         if upstream:
@@ -83,17 +93,19 @@ class Outbound:
                 with contextlib.suppress(socket.gaierror):
                     self._addresses(host, port, verdict)
             try:
-                return upstream.tunnel(host, port)
-            except OSError:
+                return Direct(*upstream.tunnel(host, port))
+            except OSError as error:
+                if port == 80 and isinstance(error, TunnelRefusedError):
+                    return Forwarded(upstream, host)
                 # A web proxy is not meant for a database, whose client would connect directly.
                 if chosen or port in (80, 443):
                     raise
-        return connect_to_first(self._addresses(host, port, verdict), port), b""
+        return Direct(connect_to_first(self._addresses(host, port, verdict), port))
 
     def _addresses(self, host: str, port: int, verdict: Verdict) -> list[str]:
         """Resolve a name once, so that the addresses that are judged are those that are dialled."""
         if host == LOCALHOST:
-            return ["127.0.0.1", "::1"]
+            return list(LOOPBACK)
         found = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
         addresses = list(dict.fromkeys(str(item[4][0]) for item in found))
         if verdict is Verdict.NAMED:

@@ -2,12 +2,13 @@
 
 The network has only a loopback device, and its default route leads there. The kernel answers no
 packet for an address that is not its own, so a program's first packet (the SYN) to the outside
-just waits. That leaves time to decide. Then a listener is opened at that very address and port and
-the packet is sent again, or a refusal (a RST) is sent instead. So every port of every address can
-be served, without a firewall or a device that an ordinary user may lack.
+just waits. That leaves time to judge the connection and to reach its real destination. Then the
+packet is accepted, or a refusal (a RST) is sent. So every port of every address can be served,
+without a firewall or a device that an ordinary user may lack.
 """
 
 import array
+import contextlib
 import os
 import socket
 import struct
@@ -22,7 +23,7 @@ OWN_ADDRESS = "198.18.0.1"
 NewSocket = Callable[[int, int, int], socket.socket]
 """Makes a socket in the private network, given its family, type and protocol."""
 
-_IP_TRANSPARENT, _SO_ATTACH_FILTER = 19, 26
+_IP_TRANSPARENT, _TCP_REPAIR, _SO_ATTACH_FILTER = 19, 19, 26
 _SYN, _RST_ACK = 0x02, 0x14
 _LOOPBACK_DEVICE = 1
 # Classic BPF: keep the packets whose TCP flags are just SYN, or just RST and ACK.
@@ -63,7 +64,7 @@ def _attribute(kind: int, value: bytes) -> bytes:
 
 
 def allow_any_address(inner: socket.socket) -> None:
-    """Let a socket listen at, and answer from, an address that is not the network's own."""
+    """Let a socket take, and answer from, an address that is not the network's own."""
     inner.setsockopt(socket.IPPROTO_IP, _IP_TRANSPARENT, 1)
 
 
@@ -91,6 +92,11 @@ class Segment:
         return cls((source, source_port), (destination, destination_port), tcp)
 
     @property
+    def sequence(self) -> int:
+        """The sequence number, which stays the same when a request is repeated."""
+        return int.from_bytes(self.tcp[4:8])
+
+    @property
     def is_request(self) -> bool:
         """Whether it asks for a connection."""
         return bool(self.tcp[13] & _SYN)
@@ -98,21 +104,37 @@ class Segment:
     @property
     def is_refusal(self) -> bool:
         """Whether it answers a request to a closed port, and does not end an open connection."""
-        return not self.is_request and self.tcp[4:8] == bytes(4)
+        return not self.is_request and self.sequence == 0
 
-    def refusal(self) -> Self:
-        """Return the answer that makes this request fail with "connection refused"."""
-        acknowledged = (int.from_bytes(self.tcp[4:8]) + 1) % 2**32
-        ports = (self.destination[1], self.source[1])
-        tcp = struct.pack("!HHIIBB6x", *ports, 0, acknowledged, 5 << 4, _RST_ACK)
-        return type(self)(self.destination, self.source, tcp)
+    def accept(self, new_socket: NewSocket) -> socket.socket:
+        """Return the other end of the connection that this request asks for.
 
-    def __bytes__(self) -> bytes:
-        """Return the IPv4 packet, of which the kernel fills in the length and its checksum."""
-        addresses = socket.inet_aton(self.source[0]) + socket.inet_aton(self.destination[0])
-        # On loopback the kernel leaves TCP's checksum unfinished, so it is always made anew.
-        before, after = self.tcp[:16], self.tcp[18:]
-        summed = addresses + struct.pack("!HH", socket.IPPROTO_TCP, len(self.tcp)) + before + after
-        checksum = 0xFFFF - int.from_bytes(summed + bytes(len(summed) % 2)) % 0xFFFF
+        It connects back to the program, and TCP makes one connection of two requests that cross.
+        A listening socket would keep the project's own servers from using the same port.
+
+        Raises:
+            OSError: If the program has given up meanwhile.
+        """
+        with contextlib.ExitStack() as on_failure:
+            inner = on_failure.enter_context(new_socket(socket.AF_INET, socket.SOCK_STREAM, 0))
+            allow_any_address(inner)
+            # In repair mode a socket may take a port on which a server listens at every address.
+            inner.setsockopt(socket.IPPROTO_TCP, _TCP_REPAIR, 1)
+            inner.bind(self.destination)
+            inner.setsockopt(socket.IPPROTO_TCP, _TCP_REPAIR, 0)
+            inner.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)  # For a later server.
+            inner.settimeout(10)
+            inner.connect(self.source)
+            on_failure.pop_all()
+        return inner
+
+    def refusal(self) -> bytes:
+        """Return the IPv4 packet that makes this request fail with "connection refused"."""
+        addresses = socket.inet_aton(self.destination[0]) + socket.inet_aton(self.source[0])
+        ports, acknowledged = (self.destination[1], self.source[1]), (self.sequence + 1) % 2**32
+        tcp = struct.pack("!HHIIBB2x", *ports, 0, acknowledged, 5 << 4, _RST_ACK)
+        summed = addresses + struct.pack("!HH", socket.IPPROTO_TCP, 20) + tcp
+        checksum = 0xFFFF - int.from_bytes(summed) % 0xFFFF
+        # The kernel fills in the IP header's length and checksum.
         header = struct.pack("!B7xBB2x", 0x45, 64, socket.IPPROTO_TCP) + addresses
-        return header + before + checksum.to_bytes(2) + after
+        return header + tcp + struct.pack("!H2x", checksum)

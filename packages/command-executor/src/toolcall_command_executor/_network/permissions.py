@@ -111,9 +111,10 @@ class Permissions:
         for url in proxy_urls().values():
             if rule_for(url) == wanted:
                 return url
-        if any(rule.covers(host, port) for rule in self._rules):
-            return None
-        return next((f.proxy_url for f in self.registries.all() if f.rule == wanted), None)
+        # What a wildcard covers is not worth the wait for the package managers' answers.
+        is_covered = any(rule.covers(host, port) for rule in self._rules)
+        known = self.registries.in_settings() if is_covered else self.registries.all()
+        return next((found.proxy_url for found in known if found.rule == wanted), None)
 
     def local_ports(self) -> tuple[set[int], set[int]]:
         """Return the ports of the host's loopback that are allowed, and those of its proxies."""

@@ -18,7 +18,11 @@ class _Flow:
         self.done = False
 
     def step(self) -> bool:
-        """Move what can be moved without waiting, and return whether there was anything."""
+        """Move what can be moved without waiting, and return whether there was anything.
+
+        Raises:
+            OSError: If the source has broken off.
+        """
         try:
             if not self.pending:
                 self.pending = memoryview(self.source.recv(_CHUNK))
@@ -29,6 +33,9 @@ class _Flow:
             # The TLS socket of an https:// proxy has errors of its own for "not yet".
             if error.errno == errno.EAGAIN or type(error).__name__.startswith("SSLWant"):
                 return False
+            if not self.pending:
+                reset(self.sink)  # An orderly end would let half a download pass for all of it.
+                raise
         self.done = True
         with contextlib.suppress(OSError):
             socket.socket.shutdown(self.sink, socket.SHUT_WR)  # A TLS socket's would drop TLS.
@@ -43,20 +50,22 @@ def relay(
     to_server: bytes | None = b"",
     to_client: bytes = b"",
 ) -> None:
-    """Copy until both sides have finished, or until `stop` is readable. No socket is closed.
+    """Copy until both sides have finished, one breaks off, or `stop` is readable.
 
     `to_server` and `to_client` are sent first. If `to_server` is None, the server gets nothing.
+    The caller closes the sockets.
     """
     flows = [_Flow(server, client, to_client)]
     if to_server is not None:
         flows.append(_Flow(client, server, to_server))
     for each in (client, server):
         _tune(each)
-    while flows:
-        moved = [flow.step() for flow in flows]
-        flows = [flow for flow in flows if not flow.done]
-        if flows and not _wait(flows, stop, None if not any(moved) else 0):
-            return
+    with contextlib.suppress(OSError):
+        while flows:
+            moved = [flow.step() for flow in flows]
+            flows = [flow for flow in flows if not flow.done]
+            if flows and not _wait(flows, stop, 0 if any(moved) else None):
+                return
 
 
 def reset(client: socket.socket) -> None:

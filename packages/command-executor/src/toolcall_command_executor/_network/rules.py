@@ -8,6 +8,7 @@ from typing import Self
 import attrs
 
 LOCALHOST = "localhost"
+LOOPBACK = ("127.0.0.1", "::1")
 
 _NAME = re.compile(r"[a-z0-9_-]{1,63}(?:\.[a-z0-9_-]{1,63})*")
 _ENTRY = re.compile(r"(?P<host>\[::1\]|[^:]+)(?::(?P<port>[0-9]{1,5}))?")
@@ -68,13 +69,13 @@ class Rule:
 
 def plain_host(text: str) -> str | None:
     """Return the one spelling of a name or an IPv4 address, or None if the text is neither."""
-    if text in ("127.0.0.1", "0.0.0.0", "::1", "[::1]"):
-        return LOCALHOST
     try:
         name = text.lower() if text.isascii() else text.encode("idna").decode().lower()
     except UnicodeError:
         return None
     name = name.removesuffix(".")
+    if name in (*LOOPBACK, "[::1]", "0.0.0.0"):
+        return LOCALHOST
     if len(name) > 253 or not _NAME.fullmatch(name):
         return None
     last = name.rpartition(".")[2]

@@ -25,7 +25,7 @@ class RunLog:
 
     Args:
         ask: Puts a question to the person, if the run's caller can.
-        told: The entries that any run of the project has reported. It is shared and added to.
+        told: The entries and sentences that any run of the project has reported. It is shared.
         local_services: Returns those of the given ports at which the host has a service.
         catch_up: Handles refusals that have happened but are not recorded yet.
 
@@ -46,7 +46,7 @@ class RunLog:
         self._lock = threading.Lock()
         self._hosts: dict[str, None] = {}  # Dictionaries keep the order in which things happened.
         self._telemetry: dict[str, None] = {}
-        self._problems: dict[str, None] = {}
+        self._problems: dict[str, str] = {}  # Each sentence, with its host.
         self._local_ports: set[int] = set()
         self._unanswered: str | None = None
 
@@ -60,11 +60,12 @@ class RunLog:
             if len(kept) < _MAX_KEPT:
                 kept[f"{host}:{port}" if port else host] = None
 
-    def failed(self, sentence: str) -> None:
+    def failed(self, host: str, port: int, error: OSError) -> None:
         """Record why a connection that was allowed did not come about."""
+        reason = str(error.strerror or error).rstrip(".")
         with self._lock:
-            if len(self._problems) < _MAX_SHOWN:
-                self._problems[sentence] = None
+            if len(self._problems) < _MAX_KEPT:
+                self._problems[f"The connection to {host}:{port} failed: {reason}."] = host
 
     @contextlib.contextmanager
     def waiting_for_answer(self, entry: str) -> Iterator[None]:
@@ -83,18 +84,20 @@ class RunLog:
         """
         self._catch_up()
         with self._lock:
-            hosts, telemetry, problems = [*self._hosts], [*self._telemetry], [*self._problems]
+            hosts, telemetry, problems = [*self._hosts], [*self._telemetry], self._problems
             ports = self._local_ports
             self._hosts, self._telemetry, self._problems, self._local_ports = {}, {}, {}, set()
         # A port at which the host has nothing would have refused the program anyway.
         local = sorted(self._local_services(ports)) if ports else []
         entries = [*(f"{LOCALHOST}:{port}" for port in local), *hosts]
+        sentences = [text for text, host in problems.items() if not looks_like_telemetry(host)]
         if not failed:
             entries = [entry for entry in entries if entry not in self._told]
-        elif not entries:
-            entries = telemetry
-        self._told.update(entries[:_MAX_SHOWN])
-        notes = ([_refusal(entries)] if entries else []) + (problems if failed else [])
+            sentences = [text for text in sentences if text not in self._told]
+        elif not entries and not sentences:
+            entries, sentences = telemetry, [*problems]
+        self._told.update(entries[:_MAX_SHOWN], sentences[:_MAX_SHOWN])
+        notes = ([_refusal(entries)] if entries else []) + sentences[:_MAX_SHOWN]
         unanswered = self._unanswered
         if unanswered:
             notes.append(

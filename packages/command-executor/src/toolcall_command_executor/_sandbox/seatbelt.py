@@ -1,7 +1,6 @@
 """The macOS sandbox of one project: `sandbox-exec`, and a proxy as the only way out."""
 
 import contextlib
-import functools
 import re
 import socket
 import subprocess
@@ -84,8 +83,8 @@ class SeatbeltSandbox:
         stack.callback(loop.join)
         stack.callback(loop.close)
         listener = socket.create_server(("127.0.0.1", 0))
-        outbound = Outbound(self._permissions, loop.stop)
-        loop.listen(listener, functools.partial(serve_proxy, outbound=outbound, runs=[log]))
+        outbound = Outbound(self._permissions)
+        loop.listen(listener, lambda client: serve_proxy(client, outbound, loop.stop, [log]))
         return int(listener.getsockname()[1])
 
     def _loopback(self, proxy: int) -> Loopback:
