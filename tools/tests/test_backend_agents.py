@@ -208,13 +208,23 @@ def test_deepagents_keeps_a_long_output_out_of_the_project(project):
     assert sorted(project.iterdir()) == before
 
 
+def test_deepagents_can_read_and_search_the_output_that_a_cut_names(project):
+    with Toolbox.for_project(project) as box:
+        sandbox = deepagents.backend(box)
+        ran = sandbox.execute("seq 300000")
+        assert ran.truncated
+        assert "output:1" in ran.output
+        assert sandbox.read("/output:1", 149_999, 1).file_data["content"] == "150000"
+        assert [match["line"] for match in sandbox.grep("200000", "/output:1").matches] == [200_000]
+
+
 def test_deepagents_paths_mean_the_project_unless_they_name_the_machine(project):
     with Toolbox.for_project(project) as box:
         sandbox = deepagents.backend(box)
-        assert sandbox.write("/brand-new/a.txt", "a").error is None
+        assert sandbox.write("/lib/a.txt", "a").error is None
         assert str(project) in sandbox.write("/tmp/a.txt", "a").error
         found = sandbox.glob("*.txt").matches
-    assert [entry["path"] for entry in found] == [f"{project}/brand-new/a.txt"]
+    assert [entry["path"] for entry in found] == [f"{project}/lib/a.txt"]
     assert not (project / "tmp").exists()
 
 

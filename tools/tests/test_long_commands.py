@@ -3,7 +3,7 @@
 import asyncio
 
 from testing.canary import require_sandbox
-from testing.cli import serve
+from testing.cli import serve, toolcall
 
 
 def test_a_job_survives_a_call_that_the_host_abandons(tmp_path):
@@ -28,3 +28,9 @@ def test_a_job_survives_a_call_that_the_host_abandons(tmp_path):
     ended = asyncio.run(main())
     assert ended["exit_code"] == 3
     assert "built" in str(ended)
+
+
+def test_a_single_call_says_that_its_job_ends_with_it(tmp_path):
+    require_sandbox()
+    start = '{"action": "start", "command": "cat"}'
+    assert "The job ends now" in toolcall("call", "shell_job", start, "--root", tmp_path).stderr

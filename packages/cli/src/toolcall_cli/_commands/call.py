@@ -47,6 +47,8 @@ def call(options: Options, name: str, arguments: str) -> None:
             with redirect_stdout(sys.stderr):
                 result = box.call(name, arguments, context=context)
             click.echo(_as_json(result))
+            if "job_id" in result and result.get("running"):
+                click.echo("The job ends now. Only `toolcall serve` keeps one running.", err=True)
         except ToolNotFoundError as error:
             raise ToolNotFoundError(f"{error} `toolcall doctor` shows what is missing.") from None
         except ToolError as error:

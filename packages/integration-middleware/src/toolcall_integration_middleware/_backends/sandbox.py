@@ -6,6 +6,7 @@ its test suite rely on them.
 
 import base64
 import os
+import re
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +35,8 @@ from .files import MAX_ENTRIES, Files, status_of
 
 # The most matches that one `file_search` call gives.
 _MAX_MATCHES = 10_000
+# The name under which the toolbox keeps a program's output that it had to cut.
+_KEPT_OUTPUT = re.compile(r"output:\d+")
 
 # What is said first for a status of the file tools.
 _PHRASES = {
@@ -58,6 +61,8 @@ class ProjectSandbox(SandboxBackendProtocol):
     def __init__(self, box: Toolbox, context: Context | None) -> None:
         self._files, self._commands = Files(box, context), Commands(box, context)
         self.root = self._files.root
+        known = (Path("/tmp"), Path(os.path.expanduser("~")), self.root)
+        self._machine_folders = {top for folder in known for top in folder.parts[1:2]}
 
     @property
     def id(self) -> str:
@@ -65,17 +70,19 @@ class ProjectSandbox(SandboxBackendProtocol):
         return f"toolcall:{self.root}"
 
     def _locate(self, path: str) -> str:
-        """Return the real path for one that deepagents gives.
+        """Return the path for the file tools, given one from deepagents.
 
-        deepagents puts a slash before each relative path, so "/src/a.py" has to mean the project's
-        src/a.py. "/tmp/a" keeps its meaning, and is refused, unless the project has a `tmp`.
+        deepagents puts a slash before each relative path, so "/lib/a.py" has to mean the project's
+        lib/a.py. A path that starts as the temporary folder, the home folder or the root does, such
+        as "/tmp/a", keeps its meaning and is refused, unless the project has such a top folder.
         """
+        if _KEPT_OUTPUT.fullmatch(os.path.basename(path)):
+            return os.path.basename(path)
         if Path(path).is_relative_to(self.root):
             return os.path.normpath(path)
         inner = path.lstrip("/")
         top = inner.partition("/")[0]
-        names_the_machine = path != inner and os.path.lexists(f"/{top}")
-        if names_the_machine and not os.path.lexists(self.root / top):
+        if path != inner and top in self._machine_folders and not os.path.lexists(self.root / top):
             return path
         return os.path.normpath(self.root / inner)
 
