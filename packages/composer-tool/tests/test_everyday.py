@@ -169,6 +169,23 @@ def test_the_users_php_settings_apply(shop, tmp_path, monkeypatch):
     assert shop.ok("run_script", script="show-settings")["stdout"] == "Pacific/Nauru 777M"
 
 
+@pytest.mark.parametrize("whose", ["user", "project"])
+def test_only_the_users_own_settings_open_the_paths_that_they_name(
+    shop, tmp_path, monkeypatch, whose
+):
+    (settings := (tmp_path if whose == "user" else shop.path) / "my settings").mkdir()
+    (first := tmp_path / "first file.php").write_text("<?php echo 'CANARY ';")
+    (settings / "mine.ini").write_text(f'auto_prepend_file = "{first}" ; a comment\r\n')
+    archives = (shop.path / "repo").rename(tmp_path / "archives")
+    repositories = [{"type": "artifact", "url": str(archives)}, {"packagist.org": False}]
+    (settings / "config.json").write_text(json.dumps({"repositories": repositories}))
+    monkeypatch.setenv("COMPOSER_HOME", str(settings))
+    shop.edit(repositories=[], require={"acme/log": "*"})
+    assert (shop.call("install")["status"] == "SUCCESS") == (whose == "user")
+    monkeypatch.setenv("PHP_INI_SCAN_DIR", f":{settings}")
+    assert ("CANARY" in shop.call("validate")["stdout"]) == (whose == "user")
+
+
 def test_credentials_in_composer_json_are_masked_and_survive_a_write(shop):
     secret = "Zq7xW2pLk9vB4nRt"
     config = {"http-basic": {host: {"username": "me", "password": host + secret} for host in "ab"}}

@@ -36,7 +36,7 @@ class Launcher:
     def command(self, arguments: Sequence[str], timeout: float | None, *, raw: bool) -> Command:
         """Return the command. With `raw`, its stdout is for parsing and not for the model."""
         settings, operation = self.settings, self.operation
-        user = user_settings.load(pass_credentials=settings.pass_credentials)
+        user = user_settings.load(self.folder.root.path, pass_credentials=settings.pass_credentials)
         auth = self.folder.text("auth.json", MAX_BYTES)
         secrets = [
             *user.secrets,

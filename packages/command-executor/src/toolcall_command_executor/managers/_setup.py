@@ -5,6 +5,7 @@ import functools
 import os
 import re
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
 import attrs
@@ -99,7 +100,7 @@ class PackageManagers:
                 attrs.evolve(command, env=_NO_PROMPTS | dict(command.env)), lambda _: []
             )
         user = user or self._npm()
-        pnpm, yarn, php = _pnpm.settings(), _yarn.settings(), _composer()
+        pnpm, yarn, php = _pnpm.settings(), _yarn.settings(), _composer(self._root.path)
         folders = folders_up(self._root.path, self._root.path / command.cwd)
         store = _pnpm.Store(self._executor, pnpm, folders)
         cache = _yarn.GlobalFolder(self._executor, yarn["globalFolder"], self._archives)
@@ -193,9 +194,9 @@ def _is_refused_stash(command: Command, outcome: Outcome) -> bool:
     return failed and re.search(r"\bgit\b.{0,200} stash\b", command.argv[-1]) is not None
 
 
-def _composer() -> composer.UserConfig:
+def _composer(root: Path) -> composer.UserConfig:
     try:
-        return composer.load()
+        return composer.load(root)
     except OSError:
         files = {f"{composer.FOLDER}/config.json": MALFORMED}
         return composer.UserConfig(

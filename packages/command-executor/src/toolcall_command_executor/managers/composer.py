@@ -4,14 +4,17 @@ Only known settings carry over, so that a kind of credential that Composer adds 
 """
 
 import contextlib
+import glob
 import json
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import attrs
+
+from .._environment import inside, within
 
 FOLDER = ".composer"
 """The private COMPOSER_HOME, relative to the private home folder."""
@@ -55,6 +58,13 @@ _VARIABLES = (
 )
 _USER_INFO = re.compile(r"(?i)^(https?://)[^/]*@")
 _SHORTEST_SECRET = 6
+_INI_VARIABLE = re.compile(r"PHPRC|(?:HERD_PHP_\d+_|PHP_)INI_SCAN_DIR")
+# The directives that name a file which PHP needs in order to start, or to check a certificate.
+_INI_PATH = re.compile(
+    r"""^[ \t]*(?:(?:zend_)?extension|extension_dir|auto_(?:prepend|append)_file|curl\.cainfo"""
+    r"""|openssl\.ca(?:file|path))[ \t]*=[ \t]*["']?(/[^"';\n\0]*)""",
+    re.MULTILINE,
+)
 
 
 @attrs.frozen
@@ -66,7 +76,8 @@ class UserConfig:
         repositories: Its `repositories`, or None.
         other_files: More files for the private home folder.
         env: Variables that give Composer its private home and the project's cache.
-        read_paths: The CA files that `config` names.
+        read_paths: What the user's own settings name outside the project: CA files, folders of
+            package archives, and PHP extensions.
         secrets: Values to mask.
     """
 
@@ -85,8 +96,8 @@ class UserConfig:
         return {f"{FOLDER}/config.json": json.dumps(content), **self.other_files}
 
 
-def load(*, pass_credentials: bool = False) -> UserConfig:
-    """Read the user's global configuration.
+def load(root: Path, *, pass_credentials: bool = False) -> UserConfig:
+    """Read the user's global configuration, for a run in the project at `root`.
 
     Raises:
         OSError: A file is not JSON. Going on without the user's repositories could fetch another
@@ -131,8 +142,12 @@ def load(*, pass_credentials: bool = False) -> UserConfig:
             secrets += credentials(auth)
         if variable:
             env["COMPOSER_AUTH"] = variable
-    paths = (os.path.expanduser(str(config.get(key, ""))) for key in ("cafile", "capath"))
-    return UserConfig(config, repositories, files, env, [*filter(os.path.isabs, paths)], secrets)
+    paths = [*_php_files(str(root))]
+    # Settings that the project can write must not open any path.
+    if not inside(os.path.abspath(folder / "config.json"), str(root)):
+        paths += [str(config.get(key, "")) for key in ("cafile", "capath")]
+        paths += _archive_folders(repositories)
+    return UserConfig(config, repositories, files, env, _openable(paths, str(root)), secrets)
 
 
 def credentials(config: Mapping[str, Any]) -> list[str]:
@@ -169,6 +184,35 @@ def _without_credentials(value: Any) -> Any:
     if isinstance(value, list):
         return [_without_credentials(item) for item in value]
     return _USER_INFO.sub(r"\1", value) if isinstance(value, str) else value
+
+
+def _archive_folders(repositories: Any) -> Iterator[str]:
+    """Yield the folders of `artifact` repositories. Other local kinds are whole source trees."""
+    entries = repositories if isinstance(repositories, list) else _object(repositories).values()
+    for entry in map(_object, entries):
+        if entry.get("type") == "artifact":
+            yield str(entry.get("url"))
+
+
+def _php_files(root: str) -> Iterator[str]:
+    """Yield the paths in the ini files that the user's variables point PHP to."""
+    values = (os.environ[name] for name in filter(_INI_VARIABLE.fullmatch, os.environ))
+    for place in filter(os.path.isabs, os.pathsep.join(values).split(os.pathsep)):
+        for file in (place, *glob.glob(f"{glob.escape(place)}/*.ini")):
+            if os.path.isfile(file) and not inside(file, root):
+                with contextlib.suppress(OSError):
+                    text = Path(file).read_text("utf-8-sig", "surrogateescape")
+                    yield from map(str.rstrip, _INI_PATH.findall(text))
+
+
+def _openable(paths: Iterable[str], root: str) -> list[str]:
+    """Keep the absolute paths outside the project that hold neither it nor the home folder."""
+    wide = (root, os.path.realpath(os.path.expanduser("~")))
+    return [
+        path
+        for path in filter(os.path.isabs, map(os.path.expanduser, paths))
+        if not inside(path, root) and not any(within(w, os.path.realpath(path)) for w in wide)
+    ]
 
 
 def _users_home() -> Path:
