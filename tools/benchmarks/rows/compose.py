@@ -62,7 +62,7 @@ def rows(work):
         return [result["stdout"] for result in results]
 
     with (
-        engine_for_tests() as host,
+        engine_for_tests(lean=False) as host,
         mock.patch.dict(os.environ, DOCKER_HOST=host),
         Toolbox.for_project(root, only=["docker_tool"]) as box,
     ):
