@@ -110,7 +110,7 @@ def test_rollback_removes_a_lock_file_that_did_not_exist(shop):
 def test_a_timeout_is_rolled_back(stocked):
     stocked.edit(scripts={"pre-update-cmd": "echo junk > composer.lock; sleep 300"})
     before = both(stocked)
-    stderr = stocked.fails("require", {"activity_timeout_seconds": 5}, package_constraints=LOG)
+    stderr = stocked.fails("require", {"activity_timeout_seconds": 2}, package_constraints=LOG)
     assert "Activity timeout" in stderr
     assert both(stocked) == before
 
@@ -157,6 +157,30 @@ def test_a_rollback_never_erases_another_tools_write(stocked):
     assert "were put back" in change.result()
     assert "warning" not in write.result()
     assert stocked.manifest == wanted
+
+
+@pytest.mark.parametrize(
+    ("operation", "name", "old", "new"),
+    [
+        ("update", "composer.json", "acme/shop", "acme/store"),
+        ("require", "composer.json", '"acme/unit": "^1.0"', '"acme/unit": "*"'),
+        ("install", "composer.lock", '"_readme"', '"_from-another-branch"'),
+    ],
+)
+def test_a_rollback_never_erases_what_the_user_saved_meanwhile(stocked, operation, name, old, new):
+    event = "pre-package-update" if operation == "require" else f"pre-{operation}-cmd"
+    stocked.edit(scripts={event: f"{WAIT}; exit 1"})
+    file, wanted = (
+        stocked.path / name,
+        {"package_constraints": LOG} if "require" in operation else {},
+    )
+    with ThreadPoolExecutor() as pool:
+        change = pool.submit(stocked.fails, operation, **wanted)
+        wait_for(stocked.path / "started")
+        file.write_text(file.read_text().replace(old, new))
+        (stocked.path / "go").touch()
+    assert "someone else edited" in change.result()
+    assert new in file.read_text()
 
 
 def test_a_write_to_another_file_does_not_wait_for_a_change(stocked):

@@ -12,8 +12,10 @@ from pathlib import Path
 from toolcall_command_executor.managers.composer import parse
 from toolcall_safe_path import LockError, Root, Snapshot, Snapshots, StateError
 
+from . import _output, _plan
 from ._folder import MAX_LOCK_BYTES, Folder
 from ._manifest import LOCK, MANIFEST
+from ._operations import Operation
 
 _BOTH = f"{MANIFEST} and {LOCK}"
 _SPARE_BYTES = 1 << 20
@@ -42,6 +44,7 @@ class Backup:
         self._folder = folder
         self._root = folder.root
         self._paths = folder.own_files()
+        self._manifest = self._root.relative(folder.file(MANIFEST))
         self._installed = folder.installed() or set()
         # These need no disk to be put back from.
         self._contents = {path: self._read(path) for path in self._paths}
@@ -51,24 +54,30 @@ class Backup:
         """End the backup of a change that worked."""
         self._snapshot.discard()
 
-    def settle(self, *, reported_packages: bool) -> str:
+    def settle(self, operation: Operation, stderr: str | None) -> str:
         """End the backup of a change that failed, and return what became of the files.
 
-        They go back unless vendor/ has already followed them. Old files beside a new vendor/
-        would be worse than what Composer itself leaves.
+        They go back unless vendor/ has already followed them, or someone else has edited them.
+        Either way, going back would be worse than what Composer itself leaves.
 
         Args:
-            reported_packages: Composer said that it installed or removed some. This counts where
-                its record cannot be read, as when `vendor-dir` lies outside the project.
+            stderr: What Composer printed, or None if an exception kept that from the caller.
         """
-        installed = self._folder.installed()
-        vendor_changed = reported_packages if installed is None else installed != self._installed
         changed = [path for path in self._paths if self._read(path) != self._contents[path]]
-        if not changed or (vendor_changed and self._are_sound()):
+        vendor_changed = self._has_vendor_changed(stderr or "")
+        verdict = None
+        if not changed:
+            verdict = "are unchanged."
+        elif vendor_changed and self._are_sound():
+            verdict = "keep the change, since vendor/ already has it."
+        elif self._are_sound() and not all(self._is_own(p, operation, stderr) for p in changed):
+            verdict = (
+                "were not put back, since someone else edited them meanwhile. They may hold a part "
+                'of this change. Read composer.json, then run "install".'
+            )
+        if verdict:
             self.discard()
-            if not changed:
-                return f"{_BOTH} are unchanged."
-            return f"{_BOTH} keep the change, since vendor/ already has it."
+            return f"{_BOTH} {verdict}"
         try:
             self._restore(changed)
         except OSError as error:
@@ -76,6 +85,20 @@ class Backup:
         self.discard()
         advice = ' vendor/ has changed, so run "install".' if vendor_changed else ""
         return f"{_BOTH} were put back as they were.{advice}"
+
+    def _has_vendor_changed(self, stderr: str) -> bool:
+        installed = self._folder.installed()
+        # Composer's record cannot be read where `vendor-dir` lies outside the project.
+        if installed is None:
+            return _output.reports_packages(stderr)
+        return installed != self._installed
+
+    def _is_own(self, path: str, operation: Operation, stderr: str | None) -> bool:
+        """Tell whether Composer could have made the change to a file that is still JSON."""
+        if path == self._manifest:
+            before, now = self._contents[path], self._read(path)
+            return _plan.accounts_for(operation, parse(before or b""), parse(now or b""))
+        return stderr is None or _output.may_have_locked(stderr)
 
     def _read(self, path: str) -> bytes | str | None:
         """Return a file's bytes, a link's target, or None for anything else."""

@@ -153,15 +153,15 @@ class _Work:
             # `config` needs a composer.json, and `require` makes one.
             steps = patches + steps if self._manifest else steps + patches
         backup = _backups.Backup(self._folder) if self._settings.backup_enabled else None
-        ok = False
+        ok, stderr = False, None
         try:
             ok = all(map(self._run, steps))
+            stderr = self._stderr
         finally:
             if backup and ok:
                 backup.discard()
             elif backup:
-                reported = _output.reports_packages(self._stderr)
-                self._notes.append(backup.settle(reported_packages=reported))
+                self._notes.append(backup.settle(self._operation, stderr))
         if not ok:
             self._notes += _output.unfinished_install(self._stderr)
         return ok

@@ -141,6 +141,11 @@ def reports_packages(stderr: str) -> bool:
     return _STEP.search(stderr.partition("Package operations:")[2]) is not None
 
 
+def may_have_locked(stderr: str) -> bool:
+    """Tell whether Composer says that it wrote composer.lock, or may have in a part that is cut."""
+    return "Writing lock file" in stderr or " omitted" in stderr
+
+
 def unfinished_install(stderr: str) -> Iterator[str]:
     """Say how far a change that failed had come with vendor/."""
     script = _FAILED_SCRIPT.search(stderr)

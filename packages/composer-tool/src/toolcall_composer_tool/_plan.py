@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from ._manifest import section
-from ._operations import Operation, Remove
+from ._operations import Operation, Remove, Require
 
 
 def patch_steps(allowed: Iterable[str], manifest: dict[str, Any]) -> list[list[str]]:
@@ -53,6 +53,21 @@ def dry_run_manifest(operation: Operation, manifest: dict[str, Any]) -> str:
         kept = {k: v for k, v in manifest["require-dev"].items() if not _matches([k], early)}
         manifest = manifest | {"require-dev": kept}
     return json.dumps(manifest)
+
+
+def accounts_for(operation: Operation, before: dict[str, Any], after: dict[str, Any]) -> bool:
+    """Tell whether composer.json differs only in what the operation's runs write there."""
+    named = [*operation.packages] if isinstance(operation, Remove) else []
+    named += operation.package_constraints if isinstance(operation, Require) else []
+
+    def rest(manifest: dict[str, Any]) -> dict[str, Any]:
+        written = {"require": named, "require-dev": named, "config": ["allow-plugins"]}
+        return manifest | {
+            key: {k: v for k, v in section(manifest, key).items() if not _matches([k], patterns)}
+            for key, patterns in written.items()
+        }
+
+    return before != after and rest(before) == rest(after)
 
 
 def _hits(operation: Operation, manifest: dict[str, Any], key: str) -> list[str]:
