@@ -92,6 +92,14 @@ class Project:
     def sh(self, script, action="compose_exec", **args):
         return self.call(action, service="app", command=["sh", "-c", script], **args)
 
+    def timed_out(self, action, command):
+        """Return the result of a command that ran out of time after it had printed "begun"."""
+        for seconds in (1, 3, 10, 30):
+            result = self.call(action, service="app", command=command, timeout=seconds)
+            if result["stdout"] == "begun\n":
+                return result
+        pytest.fail(f"it never began: {result}")
+
     def model(self, **args):
         return json.loads(self.ok("compose_config", **args)["stdout"])
 

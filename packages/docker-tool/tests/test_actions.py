@@ -109,6 +109,8 @@ def test_exec_takes_environment_user_and_flags_as_text(project):
     result = project.sh("echo $A $(id -u) $PWD; cat", environment={"A": "b"}, user="12:34")
     assert result["stdout"] == "b 12 /tmp\n"
     assert not project.call("compose_exec", service="app", command=["--help"])["success"]
+    unsplit = project.call("compose_exec", service="app", command=["ls -l"])
+    assert "one word each" in str(unsplit["notes"])
 
 
 def test_run_can_rebuild_first(project):
@@ -239,16 +241,15 @@ def test_an_invalid_file_is_a_result_with_composes_reason(project):
     assert "nonsense" in result["stderr"]
 
 
-@pytest.mark.parametrize("user", [None, "1234"])
-@pytest.mark.parametrize("script", ["exec sleep 120", "env -i sleep 120 & setsid sleep 120 & wait"])
-def test_a_timeout_ends_the_execd_processes_and_no_others(project, script, user):
-    project.service()
+def test_a_timeout_ends_the_execd_processes_and_no_others(project):
+    project.service("user: '1234'")
     project.ok("compose_up")
-    result = project.sh(f"echo begun; {script}", timeout=3, user=user)
-    assert (result["timed_out"], result["state"], result["success"]) == (True, "timed_out", False)
-    assert result["stdout"] == "begun\n"
-    assert result["exit_code"] != 0
-    assert "restarted" not in str(result["notes"])
+    for script in ("exec sleep 120", "env -i sleep 120 & setsid sleep 120 & wait"):
+        result = project.timed_out("compose_exec", ["sh", "-c", f"echo begun; {script}"])
+        assert result["timed_out"]
+        assert (result["state"], result["success"]) == ("timed_out", False)
+        assert result["exit_code"] != 0
+        assert "restarted" not in str(result["notes"])
     processes = project.sh("ps")["stdout"]
     assert "sleep 120" not in processes
     assert "sleep 600" in processes
@@ -258,27 +259,24 @@ def test_a_timeout_restarts_a_container_that_has_no_shell(project):
     project.service()
     project.ok("compose_up")
     project.sh("rm /bin/sh")
-    result = project.call("compose_exec", service="app", command=["sleep", "120"], timeout=3)
+    result = project.timed_out("compose_exec", ["busybox", "sh", "-c", "echo begun; sleep 120"])
     assert "restarted" in str(result["notes"])
     assert "sleep 120" not in project.ok("compose_exec", service="app", command=["ps"])["stdout"]
 
 
-def test_a_timeout_removes_the_one_off_container(project, engine):
+def test_a_timeout_removes_the_one_off_container(project):
     project.service()
-    project.configure(max_timeout=4)
-    result = project.sh("trap '' TERM INT; sleep 120", "compose_run", timeout=100)
-    assert result["timed_out"]
-    assert "after 4 s" in str(result["notes"])
-    assert not engine(
-        "ps", "-qa", f"--filter=label=com.docker.compose.project={project.root.name}"
-    ).stdout
+    script = "trap '' TERM INT; echo begun; sleep 120"
+    assert project.timed_out("compose_run", ["sh", "-c", script])["timed_out"]
+    assert not project.containers()
 
 
-def test_a_timeout_of_wait_leaves_the_service_running(project):
+def test_a_timeout_is_capped_by_the_operators(project):
     project.service()
     project.ok("compose_up")
-    assert project.call("compose_wait", service="app", timeout=1)["state"] == "timed_out"
-    assert project.sh("true")["success"]
+    project.configure(max_timeout=1)
+    assert "after 1 s" in str(project.call("compose_wait", service="app", timeout=100)["notes"])
+    assert project.containers()["app"]["State"]["Running"]
 
 
 @pytest.mark.parametrize("action", ["compose_run", "compose_exec"])
@@ -286,6 +284,7 @@ def test_cancelling_ends_the_command(project, engine, action):
     project.service("volumes: ['./out:/out']")
     project.ok("compose_up")
     context = Context()
+    (project.root / "out").chmod(0o777)
 
     def cancel_once_begun():
         project.until((project.root / "out/begun").exists)
@@ -293,9 +292,8 @@ def test_cancelling_ends_the_command(project, engine, action):
 
     threading.Thread(target=cancel_once_begun).start()
     command = ["sh", "-c", "touch /out/begun; sleep 120"]
-    args = {"action": action, "compose_file": "compose.yml", "service": "app", "command": command}
     with pytest.raises(ToolExecutionError, match="cancelled"):
-        project.box.call("docker_tool", args, context=context)
+        project.call(action, context, service="app", command=command, user="1234")
     label = f"--filter=label=com.docker.compose.project={project.root.name}"
     assert len(engine("ps", "-qa", label).stdout.split()) == 1
     assert "sleep 120" not in project.sh("ps")["stdout"]

@@ -131,16 +131,55 @@ def test_a_container_stays_if_a_blank_variable_cannot_be_read_back(project, keys
     assert project.sh("hostname")["stdout"] == "edited\n"
 
 
-def test_a_container_made_with_more_files_stays_until_they_are_named(project):
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "-f compose.yml -f dev.yml",
+        "-f docker/whole.yml --project-directory .",
+        "--env-file .env --env-file .env.local",
+    ],
+)
+def test_the_files_that_the_user_started_the_stack_with_are_used(project, flags):
+    project.write(".env", "MODE=production\n")
+    project.write(".env.local", "MODE=development\nONLY_HERE=1\n")
+    project.write("dev.yml", "services: {app: {environment: {MODE: development}}}")
+    project.service("environment: {MODE: '${MODE}', WHO: '${WHO}'}, env_file: .env")
+    whole = (project.root / "compose.yml").read_text().replace("${MODE}", "development")
+    project.write("docker/whole.yml", whole)
+    if ".env.local" in flags:
+        project.write("compose.override.yml", "services: {app: {hostname: 'h${ONLY_HERE:?}'}}")
+    project.by_hand(*flags.split(), "up", "-d", WHO="me")
+    before, theirs = project.ids(), "development me\n"
+    project.write(".env", "MODE=production\n# edited\n")
+    assert "as the user started the stack" in project.notes("compose_up")
+    assert project.ids() == before
+    assert project.model()["services"]["app"]["environment"] == {"MODE": "development", "WHO": "me"}
+
+    project.ok("compose_up", force_recreate=True)
+    project.configure()
+    project.ok("compose_down")
+    assert project.sh("echo $MODE $WHO", "compose_run")["stdout"] == theirs
+    named = {"override_files": ["compose.yml"], "env_file": [".env"]}
+    assert project.model(**named)["services"]["app"]["environment"]["MODE"] == "production"
+
+
+def test_an_override_file_that_is_newer_than_the_stack_applies(project):
     project.service()
-    project.write("dev.yml", "services: {app: {hostname: dev}}")
-    project.by_hand("-f", "compose.yml", "-f", "dev.yml", "up", "-d")
+    project.by_hand("create")
+    project.write("compose.override.yml", "services: {app: {hostname: dev}}")
+    assert project.model()["services"]["app"]["hostname"] == "dev"
+
+
+def test_a_container_made_with_a_file_from_outside_stays_until_forced(project, outside):
+    project.service()
+    (outside / "mine.yml").write_text("services: {app: {hostname: CANARY}}")
+    project.by_hand("-f", "compose.yml", "-f", outside / "mine.yml", "up", "-d")
     before = project.ids()
-    assert "with ./dev.yml too" in project.notes("compose_up")
-    assert "dev.yml too" not in project.notes("compose_up", override_files=["dev.yml"])
+    assert "mine.yml too" in project.notes("compose_up")
+    assert "CANARY" not in str(project.model())
     assert project.ids() == before
     project.ok("compose_up", force_recreate=True)
-    assert project.sh("hostname")["stdout"] != "dev\n"
+    assert project.ids() != before
 
 
 def test_a_new_image_replaces_the_users_container(project):
@@ -172,12 +211,15 @@ def test_a_new_container_takes_no_writable_git_from_the_users(theirs):
     assert "./.git is protected, but writable in the container of app" in refusal
 
 
-def test_a_stack_under_another_name_is_pointed_out(project):
-    project.service()
-    project.by_hand("-p", f"{project.root.name}-mine", "up", "-d")
+def test_a_stack_under_another_name_is_pointed_out_and_lends_nothing(project):
+    name = f"{project.root.name}-staging"
+    project.service("environment: {URL: '${URL}', SIZE: '${SIZE}'}")
+    project.write(".env.staging", "URL=far\n")
+    project.by_hand("-p", name, "--env-file", ".env.staging", "up", "-d", SIZE="large")
     assert "COMPOSE_PROJECT_NAME" in project.refusal("compose_exec", service="app", command=["ls"])
-    project.write(".env", f"COMPOSE_PROJECT_NAME={project.root.name}-mine")
-    assert project.sh("true")["success"]
+    assert project.model()["services"]["app"]["environment"] == {"URL": "", "SIZE": ""}
+    named = {"environment": {"COMPOSE_PROJECT_NAME": name}}
+    assert project.sh("echo $URL $SIZE", "compose_run", **named)["stdout"] == "far large\n"
 
 
 def test_docker_desktops_names_for_a_source_are_understood(offline):

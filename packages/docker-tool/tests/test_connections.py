@@ -49,18 +49,22 @@ def test_a_switch_of_the_docker_context_is_followed(project, engine_host, tmp_pa
     def context(*args):
         subprocess.run(["docker", "context", *args], check=True, capture_output=True)
 
+    # DOCKER_HOST outranks a context, and without it docker could turn to the machine's own engine.
+    # So this docker sets the variable from the current context.
+    (docker := tmp_path / "docker").write_text(f"""#!/bin/sh -e
+        name=$(sed -n 's/.*"currentContext": "\\(.*\\)".*/\\1/p' "$DOCKER_CONFIG/config.json")
+        host=$(docker context inspect --format='{{{{.Endpoints.docker.Host}}}}' "${{name:?}}")
+        DOCKER_HOST=${{host:?}} exec {shutil.which("docker")} "$@"
+    """)
+    docker.chmod(0o755)
+    project.configure(docker_path=str(docker))
     monkeypatch.setenv("DOCKER_CONFIG", str(tmp_path / "config"))
-    with monkeypatch.context() as patch:
-        context("create", "tests", f"--docker=host={engine_host}")
-        context("create", "dead", f"--docker=host=unix://{tmp_path}/none.sock")
-        context("use", "tests")
-        # Without a context, docker would turn to the machine's own engine.
-        assert '"tests"' in (tmp_path / "config/config.json").read_text()
-        patch.delenv("DOCKER_HOST")
-        project.ok("list")
-        context("use", "dead")
-        with pytest.raises(ToolExecutionError, match="does not answer"):
-            project.call("list")
-        context("update", "dead", f"--docker=host={engine_host}")
-        project.ok("list")
-        project.box.close()
+    context("create", "tests", f"--docker=host={engine_host}")
+    context("create", "dead", f"--docker=host=unix://{tmp_path}/none.sock")
+    context("use", "tests")
+    project.ok("list")
+    context("use", "dead")
+    with pytest.raises(ToolExecutionError, match="does not answer"):
+        project.call("list")
+    context("update", "dead", f"--docker=host={engine_host}")
+    project.ok("list")

@@ -59,6 +59,7 @@ def test_the_search_goes_up_from_the_working_directory_but_not_past_the_root(off
     offline.write("api/src/keep", "")
     assert "Name the file" in offline.refusal("compose_config", working_directory="api/src")
     write(offline, "api/compose.yml")
+    assert "The project has: ./api/compose.yml." in offline.refusal("compose_config")
     assert labels(offline, working_directory="api/src")["last"] == "api/compose.yml"
 
 

@@ -17,7 +17,7 @@ def test_a_source_swapped_before_a_dependent_starts_is_never_mounted(project, ou
             image: IMAGE
             init: true
             volumes: ['.:/app']
-            command: sh -c 'mv /app/data /app/old; ln -s OUTSIDE /app/data; sleep 3'
+            command: sh -c 'mv /app/data /app/old; ln -s OUTSIDE /app/data; sleep 600'
           app:
             image: IMAGE
             volumes: ['./data:/data']

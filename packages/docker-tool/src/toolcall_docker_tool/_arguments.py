@@ -11,6 +11,8 @@ from annotated_types import Ge, MaxLen, MinLen
 from toolcall_spi import Action, Actions
 
 READ_ONLY = frozenset({"list", "compose_logs", "compose_config", "compose_wait"})
+COMPOSE_NAME = re.compile(r"compose[^/]*\.ya?ml\Z")
+"""Is found in the path of a file that is probably a Compose file."""
 SECRET_KEY = re.compile("KEY|SECRET|TOKEN|PASS", re.IGNORECASE)
 STEERING_VARIABLE = re.compile(
     r"(PATH|HOME|PWD)$|(LD|DYLD|DOCKER|COMPOSE|BUILDX|BUILDKIT|TOOLCALL)_"
@@ -113,13 +115,19 @@ class Arguments:
                 elif SECRET_KEY.search(key):
                     yield (
                         f'"{name}" may not hold {key}, which looks like a secret (KEY, SECRET, '
-                        'TOKEN, PASS). Put it in a file and pass that in "env_file".'
+                        'TOKEN, PASS). Put it in a file and pass that in "env_file". If it is '
+                        'no secret, a command can be ["env", "NAME=value", ...].'
                     )
-                elif name == "environment" and STEERING_VARIABLE.match(key):
+                elif name == "environment" and _steers(key):
                     yield (
                         f'"environment" may not set {key}, which steers docker itself. For the '
                         'container, set it in the Compose file or run ["env", "NAME=value", ...].'
                     )
+
+
+def _steers(variable: str) -> bool:
+    # The project's name is checked like one that a file gives.
+    return variable != "COMPOSE_PROJECT_NAME" and bool(STEERING_VARIABLE.match(variable))
 
 
 def _plain(needs: str = "", takes: str = "") -> Action:

@@ -85,6 +85,11 @@ def _fields(call: DockerCall, outcome: Outcome) -> dict[str, Any]:
             f'Timed out after {call.timeout} s. "timeout" can be up to '
             f'{call.settings.max_timeout} (the operator\'s "max_timeout").'
         )
+    if not outcome.ok and len(call.args.command) == 1 and " " in call.args.command[0]:
+        call.notes.append(
+            'The items of "command" are one word each, and no shell splits them. Send '
+            '["php", "artisan", "test"], or ["sh", "-c", "a line"].'
+        )
     limit = call.settings.max_output_length
     return {
         "stdout": shorten(outcome.stdout, limit),

@@ -1,6 +1,5 @@
 """docker_tool: its definition and its factory."""
 
-import re
 import threading
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
@@ -10,7 +9,7 @@ from toolcall_command_executor.tools import Programs, program_factory
 from toolcall_safe_path.tree import Selection
 from toolcall_spi import Check, Context, Tool, ToolError, tool
 
-from ._arguments import PARAMETERS, READ_ONLY, Arguments, Settings
+from ._arguments import COMPOSE_NAME, PARAMETERS, READ_ONLY, Arguments, Settings
 from ._engine.cli import INSTALL_COMPOSE, INSTALL_DOCKER, DockerCli, Unfinished
 
 if TYPE_CHECKING:
@@ -23,8 +22,6 @@ DESCRIPTION = (
     "restart are for single containers. Paths start at the project root. Host paths outside it "
     "and host privileges are refused."
 )
-
-_COMPOSE_FILE = re.compile(r"compose[^/]*\.ya?ml\Z")
 
 
 class _DockerTool:
@@ -44,7 +41,7 @@ class _DockerTool:
         """Return the stack's ports. The engine is left alone for a project with no Compose file."""
         if self._dispatcher is None:
             self._compose_files = self._compose_files or self._programs.workspace.index.select(
-                lambda path, entry: entry.role == "own" and _COMPOSE_FILE.search(path)
+                lambda path, entry: entry.role == "own" and COMPOSE_NAME.search(path)
             )
             if not self._compose_files.paths():
                 return ()

@@ -8,13 +8,15 @@ from .._adjust.model import adjust_model
 from .._arguments import SECRET_KEY
 from .._call import DockerCall
 from .._check.model import check_model
+from .._engine.containers import list_containers
 from .._load.loader import Loader
 from .._model import Model, map_strings, select, variable_tables
 
 
 def compose_config(call: DockerCall, loader: Loader) -> Outcome:
     """Return the model as written, and what `up` would adjust or refuse. It needs no engine."""
-    whole, service = loader.load(), call.args.service
+    everyone = list_containers(call.engine) if call.stack.has_engine() else []
+    whole, service = loader.load(everyone), call.args.service
     loader.findings.refuse()
     model = select(whole, [service] if service else whole["services"])
     shown = map_strings(model if service else whole, call.redactor().redact)

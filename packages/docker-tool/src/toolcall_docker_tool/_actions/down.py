@@ -33,6 +33,7 @@ def compose_down(call: DockerCall, loader: Loader) -> Outcome:
         outcome = NO_CONTAINERS
     else:
         call.stack.stopping(containers)
+        call.stack.removed.add(containers, call.describe(containers))
         compose, env = project.compose(containers)
         named = ["--", *services_of(containers)] if others else []
         outcome = call.cli.run(*compose, "down", *named, env=env, compact=outcomes)

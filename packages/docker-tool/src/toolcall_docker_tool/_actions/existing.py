@@ -32,8 +32,8 @@ class ExistingProject:
         self._call = call
         self._loader = loader
         self.everyone = list_containers(call.engine)
-        self._from_files = loader.made_from_these_files(self.everyone)
         self.model = self._load()
+        self._from_files = loader.made_from_these_files(self.everyone)
         self.name: str = self.model["name"]
         self.ownership = Ownership(self.name, self.everyone, call.engine, call.files)
         self.containers = self.ownership.containers
@@ -67,7 +67,7 @@ class ExistingProject:
         if others:
             advice = (
                 f'This file made one under the project name "{others[0]}". To use that, set '
-                "COMPOSE_PROJECT_NAME in an env file."
+                'COMPOSE_PROJECT_NAME in "environment".'
             )
         raise InvalidToolCallError(f'The service "{service}" has no container. {advice}')
 
@@ -95,9 +95,9 @@ class ExistingProject:
 
     def _load(self) -> Model:
         try:
-            return self._loader.load()
+            return self._loader.load(self.everyone, shell_variables=False)
         except (InvalidToolCallError, Unfinished):
-            names = {container.project for container in self._from_files}
+            names = {c.project for c in self._loader.made_from_these_files(self.everyone)}
             if len(names) != 1:
                 raise
             return {"name": names.pop(), "services": {}}

@@ -27,13 +27,14 @@ _WSL_BIND = re.compile(r"/run/desktop/mnt/host/wsl/docker-desktop-bind-mounts/[^
 
 @attrs.frozen
 class Container:
-    """An entry of the engine's list of containers."""
+    """An entry of the engine's list of containers. `created` is in seconds since the epoch."""
 
     id: str
     name: str
     image: str
     state: str
     status: str
+    created: int
     labels: dict[str, str]
     ports: list[dict[str, Any]]
     mounts: list[dict[str, Any]]
@@ -71,9 +72,13 @@ class Container:
     def files(self) -> list[str]:
         """The Compose files that it was made from. Of this tool's, only the first is known."""
         label = self.label("project.config_files")
-        paths = re.split(",(?=/)", label) if self.is_by_hand else [_CHECKED_COPY.sub("", label)]
-        # The user's shell may have reached the project through a link.
-        return [os.path.join(os.path.realpath(d), n) for d, n in map(os.path.split, paths)]
+        return _paths_in(label) if self.is_by_hand else [_CHECKED_COPY.sub("", label)]
+
+    @property
+    def env_files(self) -> list[str]:
+        """The files that `--env-file` named when it was made."""
+        label = self.label("project.environment_file")
+        return _paths_in(label) if label else []
 
     def lives_in(self, root: str) -> bool:
         """Whether Compose made it for a project under this folder."""
@@ -84,6 +89,12 @@ class Container:
         if allow_containers is not None:
             return any(fnmatch.fnmatchcase(self.name, glob) for glob in allow_containers)
         return not self.project or self.lives_in(root)
+
+
+def _paths_in(label: str) -> list[str]:
+    # The user's shell may have reached the project through a link.
+    paths = map(os.path.split, re.split(",(?=/)", label))
+    return [os.path.join(os.path.realpath(folder), name) for folder, name in paths]
 
 
 def made_under(labels: Mapping[str, str], root: str) -> bool:
@@ -102,6 +113,7 @@ def list_containers(engine: Engine) -> list[Container]:
             image=row["Image"],
             state=row["State"],
             status=row["Status"],
+            created=row["Created"],
             labels=row["Labels"] or {},
             ports=row["Ports"] or [],
             mounts=row["Mounts"] or [],

@@ -7,7 +7,7 @@ import attrs
 
 from toolcall_spi import InvalidToolCallError
 
-from .._arguments import Arguments
+from .._arguments import COMPOSE_NAME, Arguments
 from .._files import ProjectFiles
 
 # Both in Compose's order of preference.
@@ -27,20 +27,22 @@ class ChosenFiles:
     Attributes:
         compose: The Compose files, in the order in which they are merged.
         env: The files that variables come from. A later one wins.
+        folder: The project directory, where relative paths start.
         pwd: What `${PWD}` stands for.
+        is_the_stacks: They were taken from the containers that the user started.
     """
 
-    compose: Sequence[str]
-    env: Sequence[str]
+    compose: list[str]
+    env: list[str]
+    folder: str
     pwd: str
-
-    @property
-    def folder(self) -> str:
-        """The project directory."""
-        return os.path.dirname(self.compose[0])
+    is_the_stacks: bool = attrs.field(default=False, eq=False)
 
     def notes(self, args: Arguments) -> list[str]:
         """Say which Compose files are used, unless the call named every one of them."""
+        if self.is_the_stacks:
+            paths = ", ".join([*self.compose, *self.env])
+            return [f"Compose files and env files, as the user started the stack: {paths}."]
         if args.compose_file and len(self.compose) <= 1 + len(args.override_files):
             return []
         return [f"Compose files: {', '.join(self.compose)}."]
@@ -64,11 +66,11 @@ def choose_files(
     start = os.path.dirname(named) if named else given or files.root
 
     def from_variable() -> list[str]:
-        paths = listed(env_files or _default_env_files(start))
+        paths = listed(env_files or default_env_files(start))
         return [files.argument("COMPOSE_FILE", os.path.join(start, path)) for path in paths]
 
     if named is None:
-        compose = from_variable() or _search(start, files.root)[: 1 if overrides else None]
+        compose = from_variable() or _search(start, files)[: 1 if overrides else None]
     elif overrides or os.path.basename(named) not in STANDARD_NAMES:
         compose = [named]
     else:
@@ -76,7 +78,8 @@ def choose_files(
     folder = os.path.dirname(compose[0])
     return ChosenFiles(
         compose=list(dict.fromkeys([*compose, *overrides])),
-        env=env_files or _default_env_files(folder, start),
+        env=env_files or default_env_files(folder, start),
+        folder=folder,
         pwd=given or start,
     )
 
@@ -98,13 +101,15 @@ def _beginning_with(named: str, from_variable: Callable[[], list[str]]) -> list[
     return [named, *overrides[:1]]
 
 
-def _search(start: str, root: str) -> list[str]:
-    folder = start
+def _search(start: str, files: ProjectFiles) -> list[str]:
+    folder, root = start, files.root
     while not _existing(folder, STANDARD_NAMES):
         if folder == root:
+            others = ", ".join(sorted(filter(COMPOSE_NAME.search, files.walk()), key=len)[:20])
             raise InvalidToolCallError(
                 f"There is no {', '.join(STANDARD_NAMES[:-1])} or {STANDARD_NAMES[-1]} in {start}"
                 f'{"" if start == root else " or above it"}. Name the file in "compose_file".'
+                + (others and f" The project has: {others}.")
             )
         folder = os.path.dirname(folder)
     return _existing(folder, STANDARD_NAMES)[:1] + _existing(folder, _OVERRIDE_NAMES)[:1]
@@ -114,5 +119,6 @@ def _existing(folder: str, names: Sequence[str]) -> list[str]:
     return [f"{folder}/{name}" for name in names if os.path.isfile(f"{folder}/{name}")]
 
 
-def _default_env_files(*folders: str) -> list[str]:
+def default_env_files(*folders: str) -> list[str]:
+    """Return the `.env` of each of these folders that has one."""
     return [path for folder in dict.fromkeys(folders) for path in _existing(folder, [".env"])]

@@ -5,22 +5,25 @@ import hashlib
 import json
 import os
 import re
+import shutil
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 
 import attrs
 
 from toolcall_safe_path import state_folder
+from toolcall_spi import InvalidToolCallError
 
 from .._call import DockerCall
 from .._engine.cli import Unfinished, flags
-from .._engine.containers import SCRATCH_PREFIX, Container
+from .._engine.containers import SCRATCH_PREFIX, Container, Detail
 from .._engine.janitor import if_killed
 from .._engine.output import tidy_warnings
 from .._files import within
 from .._model import Model, map_strings, variable_tables
-from .discovery import choose_files
+from .discovery import ChosenFiles, choose_files
 from .shell_variables import ShellVariables, find_shell_variables, names_with_values
+from .stack_files import stack_files
 from .stage import Scope, Stage
 
 _CACHED_MODELS = 16
@@ -55,51 +58,44 @@ class Loader:
     def __init__(self, call: DockerCall, scratch: str) -> None:
         self._call = call
         self._scratch = scratch
-        self.findings = call.findings()
-        self._stage = Stage(f"{scratch}/files", call.files, self.findings, self._interpolate)
-        self._folder = self._pwd = call.files.root  # until the files are chosen
+        self._removed: dict[str, Detail] = {}
+        root = call.files.root
+        # Reading COMPOSE_FILE takes a stage already.
+        self._use(ChosenFiles([], [], root, root))
         self.chosen = choose_files(call.args, call.files, self._listed_files)
-        self._folder, self._pwd = self.chosen.folder, self.chosen.pwd
-        self.shell = ShellVariables()
-        self.warnings = ""
 
     def made_from_these_files(self, everyone: Sequence[Container]) -> list[Container]:
         """Return the containers whose first Compose file is the call's."""
         root, file = self._call.files.root, self.chosen.compose[0]
         return [c for c in everyone if c.lives_in(root) and c.files[0] == file]
 
-    def load(self, containers: Sequence[Container] = ()) -> Model:
+    def load(self, everyone: Sequence[Container], *, shell_variables: bool = True) -> Model:
         """Return the model, with the call's service in it even if its profile is not active.
 
+        Call it once. If the user started the project with other files, those become `chosen`.
+
         Args:
-            containers: Those to take the variables from that the call does not have.
+            everyone: The engine's containers.
+            shell_variables: Take the variables that the call lacks from the project's containers.
 
         Raises:
             Unfinished: Compose rejects the files, or ran out of time.
             InvalidToolCallError: A file is unreadable, or Compose lacks one that was refused.
         """
-        args = self._call.args
-        copies, scope = self._copy(args.environment)
-        if containers:
-            defined = self._defined(scope[1:]) | args.environment.keys()
-            self.shell = find_shell_variables(
-                self._call, containers, self.chosen, self._stage, defined
-            )
-        if self.shell.values:
-            self._call.secrets.learn_variables(self.shell.values)
-            copies, scope = self._copy(self.shell.values | args.environment)
-        if not copies:
-            self.findings.refuse()
-        try:
-            model, self.warnings = self._config(copies, scope, *flags("--profile", args.profiles))
-            if args.service and args.service not in model["services"]:
-                model, self.warnings = self._config(copies, scope, "--profile=*")
-        except Unfinished as stop:
-            if stop.outcome.ending == "exited":
-                self.findings.refuse()  # Compose may only have missed what was kept from it
-            raise
-        self._learn_secrets(model)
-        return model
+        call, usual = self._call, self.chosen
+        known = [c for c in everyone if c.lives_in(call.files.root) and not c.is_oneoff]
+        for container, detail in call.stack.removed.beside(known).values():
+            known.append(container)
+            self._removed[container.id] = detail
+        sources = known if shell_variables else []
+        for container, theirs in stack_files(known, usual, call.args, call.files):
+            if self._takes_the_place_of(container):
+                self._use(theirs)
+                model = self._load_from(sources)
+                if model["name"] == container.project:
+                    return model
+            self._use(usual)
+        return self._load_from(sources)
 
     def blank_grants(self, model: Model, name: str) -> list[str]:
         """Return the variables behind a service's secrets and configs that have no value."""
@@ -134,7 +130,61 @@ class Loader:
         os.makedirs(os.path.dirname(path), exist_ok=True)
         with open(path, "wb") as file:
             file.write(_as_yaml(model))
-        return [f"--file={path}", f"--project-directory={self._folder}"], env
+        return [f"--file={path}", f"--project-directory={self.chosen.folder}"], env
+
+    def _use(self, chosen: ChosenFiles) -> None:
+        """Start afresh with these files."""
+        copies = f"{self._scratch}/files"
+        shutil.rmtree(copies, ignore_errors=True)
+        self.chosen = chosen
+        self.findings = self._call.findings()
+        self._stage = Stage(copies, self._call.files, self.findings, self._interpolate)
+        self.shell = ShellVariables()
+        self.warnings = ""
+
+    def _takes_the_place_of(self, container: Container) -> bool:
+        """Whether the files that are chosen now describe this container's project and service."""
+        has_same_file = container.files[0] == self.chosen.compose[0]
+        try:
+            model = self._resolve(())
+        except (InvalidToolCallError, Unfinished):
+            return has_same_file  # They may lack a variable that only the user's env file sets.
+        has_service = has_same_file or container.service in model["services"]
+        return model["name"] == container.project and has_service
+
+    def _load_from(self, known: Sequence[Container]) -> Model:
+        """Resolve the files with the variables of their own project, but of no other."""
+        containers = self.made_from_these_files(known)
+        model = self._resolve(containers)
+        own = [container for container in containers if container.project == model["name"]]
+        if own == containers:
+            return model
+        self._use(self.chosen)
+        return self._resolve(own)
+
+    def _resolve(self, containers: Sequence[Container]) -> Model:
+        args = self._call.args
+        copies, scope = self._copy(args.environment)
+        if containers:
+            defined = self._defined(scope[1:]) | args.environment.keys()
+            self.shell = find_shell_variables(
+                self._call, containers, self._removed, self.chosen, self._stage, defined
+            )
+        if self.shell.values:
+            self._call.secrets.learn_variables(self.shell.values)
+            copies, scope = self._copy(self.shell.values | args.environment)
+        if not copies:
+            self.findings.refuse()
+        try:
+            model, self.warnings = self._config(copies, scope, *flags("--profile", args.profiles))
+            if args.service and args.service not in model["services"]:
+                model, self.warnings = self._config(copies, scope, "--profile=*")
+        except Unfinished as stop:
+            if stop.outcome.ending == "exited":
+                self.findings.refuse()  # Compose may only have missed what was kept from it
+            raise
+        self._learn_secrets(model)
+        return model
 
     def _copy(self, given: Mapping[str, str]) -> tuple[list[str], Scope]:
         """Stage the files. Return the copies of those that passed, and of the env files."""
@@ -142,7 +192,9 @@ class Loader:
         try:
             scope = self._scope(self.chosen.env, given)
             files = self.chosen.compose
-            copies = [stage.compose_file("compose_file", f, self._folder, scope) for f in files]
+            copies = [
+                stage.compose_file("compose_file", f, self.chosen.folder, scope) for f in files
+            ]
         finally:
             self._learn_staged_secrets()
         return [copy for copy in copies if copy], scope
@@ -174,10 +226,13 @@ class Loader:
         stage, cache = self._stage, self._call.caches.models
         argv = [
             *("compose", "--ansi=never", *options, *flags("--file", copies)),
-            *(f"--project-directory={stage.directory(self._folder)}", *flags("--env-file", scope)),
+            *(
+                f"--project-directory={stage.directory(self.chosen.folder)}",
+                *flags("--env-file", scope),
+            ),
             *("config", "--format=json"),
         ]
-        env = self._call.cli.environment(interpolating=True) | {"PWD": self._pwd}
+        env = self._call.cli.environment(interpolating=True) | {"PWD": self.chosen.pwd}
         inputs = repr((argv, env, stage.contents)).replace(self._scratch, "")
         key = hashlib.sha256(inputs.encode()).digest()
         answer = cache.get(key)

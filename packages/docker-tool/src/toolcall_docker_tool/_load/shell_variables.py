@@ -2,13 +2,13 @@
 
 import os
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import attrs
 
 from .._arguments import STEERING_VARIABLE
 from .._call import DockerCall
-from .._engine.containers import Container, time_of
+from .._engine.containers import Container, Detail, time_of
 from .discovery import ChosenFiles
 from .stage import Stage
 from .templates import definitions_of, read_back, references
@@ -28,13 +28,13 @@ class ShellVariables:
 
     Attributes:
         values: The variables that the call takes over.
-        over_defaults: For each service, those of them that win over a default in the file.
+        inherited: For each service, those of them that go back to a container of the user's.
         unknown: For each service, the variables without a value that its container does not show.
         untouched: The user's own containers whose files have not changed since they were made.
     """
 
     values: dict[str, str] = attrs.Factory(dict)
-    over_defaults: dict[str, set[str]] = attrs.Factory(dict)
+    inherited: dict[str, set[str]] = attrs.Factory(dict)
     unknown: dict[str, set[str]] = attrs.Factory(dict)
     untouched: set[str] = attrs.Factory(set)
 
@@ -47,6 +47,7 @@ def names_with_values(env_file: bytes) -> set[str]:
 def find_shell_variables(
     call: DockerCall,
     containers: Sequence[Container],
+    removed: Mapping[str, Detail],
     chosen: ChosenFiles,
     stage: Stage,
     defined: Collection[str],
@@ -55,6 +56,10 @@ def find_shell_variables(
 
     One that would be blank is always taken. One that has a default is taken only if the difference
     must come from the user's shell: otherwise, editing a default would have no effect.
+
+    Args:
+        removed: The descriptions of those containers that no longer exist, by ID. Only what goes
+            back to the user is taken from them.
     """
     found = ShellVariables()
     edited = max((os.stat(path).st_ctime for path in stage.sources), default=0.0)
@@ -63,9 +68,10 @@ def find_shell_variables(
     def is_open(name: str) -> bool:
         return name not in defined and not STEERING_VARIABLE.match(name)
 
-    for container in sorted(containers, key=lambda container: not container.is_by_hand):
+    for container in sorted(containers, key=lambda c: (c.id in removed, not c.is_by_hand)):
         definitions = definitions_of(stage.services, container.service)
-        for detail in call.describe([container]):
+        is_removed = container.id in removed
+        for detail in [removed[container.id]] if is_removed else call.describe([container]):
             is_as_made = container.files == chosen.compose and edited < time_of(detail["Created"])
             is_from_shell = container.is_by_hand and is_as_made
             if is_from_shell and not gives_variables:
@@ -77,11 +83,12 @@ def find_shell_variables(
                 shown.add(variable.name)
                 if not is_open(variable.name) or value in ("", variable.default):
                     continue
-                if variable.default is None:
+                is_blank = variable.default is None
+                if is_from_shell or variable.name in earlier or (is_blank and container.is_by_hand):
                     found.values.setdefault(variable.name, value)
-                elif is_from_shell or variable.name in earlier:
+                    found.inherited.setdefault(container.service, set()).add(variable.name)
+                elif is_blank and not is_removed:
                     found.values.setdefault(variable.name, value)
-                    found.over_defaults.setdefault(container.service, set()).add(variable.name)
             blank = {v.name for v in references(definitions) if v.is_readable and not v.default}
             found.unknown[container.service] = set(filter(is_open, blank - shown))
     for names in found.unknown.values():

@@ -140,7 +140,6 @@ class Launch:
         taken = sorted(self._compose.loader.shell.values)
         if taken and made:
             call.notes.append(
-                "The call has no value for these variables, so they keep the one that the "
-                f'containers have: {", ".join(taken)}. To change one, set it in "environment" or '
-                "an env file, or call compose_down first."
+                f"These variables keep the value that the stack had: {', '.join(taken)}. To "
+                'change one, set it in "environment" or an env file.'
             )

@@ -13,6 +13,7 @@ from .._check.ownership import OWNER_LABEL, OWNER_VOLUME, Ownership
 from .._engine.containers import Container, list_containers
 from .._load.loader import Loader
 from .._load.shell_variables import VARIABLES_LABEL
+from .._load.stack_files import FILES_LABEL, files_label
 from .._model import COMPOSE_LABEL, Model, select
 
 
@@ -50,7 +51,7 @@ def make_plan(call: DockerCall, loader: Loader) -> Plan:
     building = args.action == "compose_build"
     rebuilds = building or args.build or args.no_cache
     everyone = list_containers(call.engine)
-    whole = loader.load([c for c in loader.made_from_these_files(everyone) if not c.is_oneoff])
+    whole = loader.load(everyone)
     names = [args.service] if args.service else whole["services"]
     written = select(whole, names, dependencies=not args.no_deps, building=building)
     ownership = Ownership(whole["name"], everyone, call.engine, files)
@@ -98,6 +99,8 @@ def _apply_arguments(model: Model, call: DockerCall, loader: Loader) -> None:
             service["build"] |= {key: True for key in ("pull", "no_cache") if getattr(args, key)}
         elif args.pull and service.get("image") not in built:
             service["pull_policy"] = "always"
-        if name in loader.shell.over_defaults:
-            names = ",".join(sorted(loader.shell.over_defaults[name]))
+        if name in loader.shell.inherited:
+            names = ",".join(sorted(loader.shell.inherited[name]))
             service.setdefault("labels", {})[VARIABLES_LABEL] = names
+        if loader.chosen.is_the_stacks:
+            service.setdefault("labels", {})[FILES_LABEL] = files_label(loader.chosen)

@@ -17,6 +17,7 @@ from .._engine.cli import DockerCli, Unfinished
 from .._engine.connections import Connections
 from .._engine.containers import Container, inspect, list_containers, made_under
 from .._inspector import Inspector
+from .removed import RemovedContainers
 from .restarter import Restarter
 from .writers import Writers
 
@@ -34,6 +35,7 @@ class Stack:
 
     Attributes:
         connections: Those to the engine, for the calls too.
+        removed: The containers that a call has removed.
     """
 
     def __init__(self, programs: Programs, settings: Settings) -> None:
@@ -41,6 +43,7 @@ class Stack:
         self._settings = settings
         self._root = str(programs.root.path)
         self.connections = Connections()
+        self.removed = RemovedContainers()
         self._restarter = Restarter(self._inspector, self._refresh_alone)
         self._writers = Writers(programs.workspace, self._inspector)
         self._lock = threading.RLock()
@@ -64,9 +67,15 @@ class Stack:
 
     def ports(self) -> frozenset[int]:
         """Return the TCP ports that the stack publishes on this machine's loopback."""
-        if self._events is None and time.monotonic() > self._retry_at:
+        if self._is_due():
             self._begin()
         return self._ports
+
+    def has_engine(self) -> bool:
+        """Whether an engine answers. One that does not is asked only every few seconds."""
+        if self._is_due() and self._begin():
+            self._programs.executor.host_ports.refresh()
+        return self._events is not None
 
     def entering(self, container_id: str) -> None:
         """Learn that a call is about to run code in a container, which may go on after the call."""
@@ -97,6 +106,9 @@ class Stack:
             self._thread.join()
         self._writers.close()
         self.connections.close()
+
+    def _is_due(self) -> bool:
+        return self._events is None and time.monotonic() > self._retry_at
 
     def _begin(self) -> bool:
         """Start the thread if there is none. Return whether the ports have changed."""
