@@ -17,6 +17,7 @@ import random
 import shlex
 import string
 import tempfile
+import timeit
 import uuid
 from pathlib import Path
 from urllib.parse import quote, quote_plus
@@ -106,10 +107,28 @@ def count_misses():
                 view = workspace.secrets.mask(".env", text).splitlines()
                 redactor = workspace.secrets.redactor()
                 for (_, value), line in zip(pairs, view, strict=True):
-                    printed = f"failed with {rng.choice(PRINTERS)(value)} at start"
+                    printer = rng.choice(PRINTERS)
+                    shown = redactor.redact(f"failed with {printer(value)} at start")
                     misses[kind, keys is KEYS, "view"] += "'***MASKED***'" not in line
-                    misses[kind, keys is KEYS, "output"] += redactor.redact(printed) == printed
+                    misses[kind, keys is KEYS, "output"] += is_missed(value, printer, shown)
     return misses
+
+
+def is_missed(value, printer, shown):
+    """Whether the value is still shown, or any eight characters of the way it was printed."""
+    printed = printer(value)
+    pieces = (printed[start : start + 8] for start in range(len(printed) - 7))
+    return value in shown or any(piece in shown and piece not in printer("") for piece in pieces)
+
+
+def time_masking(known):
+    """Return the least time of masking 4 kB of this file, with so many secrets known."""
+    text, generate = Path(__file__).read_text()[:4096], generators(random.Random(1))["UUID"]
+    with tempfile.TemporaryDirectory() as folder, Workspace(folder) as workspace:
+        workspace.secrets.learn_variables(("API_KEY", generate()) for _ in range(known))
+        return min(
+            timeit.repeat(lambda: workspace.secrets.mask("a.py", text), number=1, repeat=500)
+        )
 
 
 def main():
@@ -127,6 +146,8 @@ def main():
         print(
             f"  {kind}: {in_view}, {misses[kind, True, 'output']}, {misses[kind, False, 'output']}"
         )
+    for known in (0, 500):
+        print(f"Masking 4 kB with {known} known secrets: {time_masking(known) * 1000:.2f} ms")
 
 
 if __name__ == "__main__":

@@ -38,6 +38,33 @@ def test_all_definitions_fit_in_16000_characters(tmp_path, config):
     assert len(json.dumps(sent, separators=(",", ":"))) <= 16_000
 
 
+LEAST_CALLS = {
+    "composer": {"operation": "install"},
+    "composer_json_file": {"operation": "read"},
+    "composer_json_write": {"json": "{}"},
+    "docker_tool": {"action": "compose_up"},
+    "file_undo": {"path": "a"},
+    "npm_job": {"action": "start", "command": "run dev"},
+    "shell_job": {"action": "start", "command": "true"},
+}
+
+
+@pytest.mark.parametrize("name", [*TOOLS, "git"])
+def test_a_blank_or_default_value_is_as_if_left_out(tmp_path, name):
+    def only_parse(call, proceed):
+        return {"args": call.args}
+
+    with Toolbox.for_project(tmp_path, only=[name], middleware=[only_parse]) as box:
+        schema = box.definitions()[0].parameters
+        members = schema["properties"]
+        samples = {"edits": [{"old": "a", "new": "b"}], "files": [], "paths": []}
+        least = {key: samples.get(key, "test") for key in schema.get("required", ())}
+        least |= LEAST_CALLS.get(name, {})
+        for key in members.keys() - least.keys():
+            for value in (None, "", [], {}, members[key].get("default")):
+                assert box.call(name, least | {key: value}) == box.call(name, least), (key, value)
+
+
 def test_an_mcp_client_reads_writes_and_deletes_but_cannot_edit_the_configuration(tmp_path):
     (config := tmp_path / "toolcall.toml").write_text("[file_write]\nallow_overwrite = true\n")
 

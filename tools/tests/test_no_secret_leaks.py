@@ -127,7 +127,6 @@ class Project:
             yield "git", {"command": command}
         yield "shell", {"command": "echo > .env; rm deploy.pem; sed -i s/end/END/ app.log"}
         yield "file_read", {"paths": ["app.log"]}
-        yield "file_history", {}
 
 
 def answer(box, name, arguments):
@@ -156,7 +155,7 @@ def test_no_part_of_a_secret_is_in_any_result(tmp_path, seed):
             masking_tools.update([name] * (MASK in text))
         last = box.call("shell", {"command": "touch done"})["changes"]["id"] - 1
     # A call that only failed would pass without showing anything.
-    assert masking_tools == {name for name, _ in project.calls()} - {"file_history"}
+    assert masking_tools == {name for name, _ in project.calls()}
     diff = toolcall("changes", last, "--root", project.path).stdout
     assert MASK in diff
     assert not leak.search(diff)

@@ -234,13 +234,14 @@ def test_lines_and_context_agree_with_a_plain_loop(repository, text, pattern, co
 def test_search_says_what_it_left_out(shop):
     shop.put("image", b"\0caf\xc3\xa9"), shop.put("id_rsa", "café"), shop.put("old", b"caf\xe9")
     shop.put("z.min.js", "x" * 9000 + "café" + "y" * 9000), os.mkfifo(shop.path / "pipe")
-    os.truncate(shop.put("huge"), 1 << 30)
+    os.truncate(shop.put("huge", "text" * 20_000), 1 << 30)
     result = shop.call("file_search", pattern="café")
     [match] = result["matches"]
     assert ("xcaféy" in match["text"], len(match["text"]) < 400) == (True, True)
-    assert all(
-        f": {name}" in result["message"] for name in ("image", "id_rsa", "old", "pipe", "huge")
-    )
+    missed = shop.call("file_search", pattern="thé")
+    for name in ("id_rsa", "old", "huge", "image", "pipe"):
+        assert f": {name}" in missed["message"]
+        assert (f": {name}" in result["message"]) == (name not in ("image", "pipe"))
 
 
 def test_search_glob_and_limits(shop, monkeypatch):

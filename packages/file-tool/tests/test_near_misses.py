@@ -52,6 +52,7 @@ def test_json_content_that_arrives_decoded_is_written_as_json(shop):
         ('"new.md"', "quotes"),
         ("new.md\n", "white space"),
         ("src/*.md", "glob"),
+        ("src/{a,b}.md", "glob"),
         ("src/n\u200bew.md", "U+200B ZERO WIDTH SPACE"),
     ],
 )
@@ -80,11 +81,22 @@ def test_home_and_file_urls_that_lead_inside_are_understood(shop, monkeypatch):
     [
         *("app/routes/$lang/$id.tsx", "$slug.tsx", "app/[id]/(shop)/@modal/page.tsx", "~$a.docx"),
         *("@types/a.d.ts", "notes:today.md", "100%.md", "it's.md", "می\u200cخواهم.md", "./~/a"),
+        *("{{name}}/{id}.json", "./{a,b}", "./output:1"),
     ],
 )
 def test_names_that_people_really_use_are_made(shop, path):
     assert shop.write(path)["ok"]
     assert shop.get(path) == b"new"
+
+
+def test_the_name_of_a_kept_output_is_not_made_a_file_that_no_read_would_find(shop):
+    assert "'./output:1'" in shop.write("output:1")["message"]
+    assert shop.tree() == {}
+
+
+def test_a_read_of_a_directory_points_to_the_listing(shop):
+    shop.put("src/a")
+    assert "use file_list" in shop.read("src")["message"]
 
 
 def test_an_odd_name_that_exists_is_taken_as_it_is(shop):
@@ -108,6 +120,7 @@ def test_an_odd_name_that_exists_is_taken_as_it_is(shop):
         ("a\u200b.md", "a.md", "U+200B"),
         ("my notes.md", "my%20notes.md", "Did you mean 'my notes.md'"),
         ("src/a.py", "src/a.py:12:3", "Did you mean 'src/a.py'"),
+        ("src/a.py", "shop/src/a.py", "Did you mean 'src/a.py'"),
         ("src/a.py", "src\\a.py", "Did you mean 'src/a.py'"),
     ],
 )

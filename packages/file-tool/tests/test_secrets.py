@@ -58,6 +58,12 @@ def test_a_key_can_be_set_and_the_old_value_comes_back_with_undo(shop):
     assert shop.get(".env") == ENV.encode()
 
 
+def test_an_edit_that_spells_out_a_hidden_value_is_told_to_use_the_mask(shop):
+    shop.put(".env", ENV)
+    result = shop.edit(".env", f"DB_PASSWORD={SECRET}", "DB_PASSWORD=an0ther")
+    assert "matched only by its mask" in result["message"]
+
+
 def test_an_npmrc_without_a_token_is_read_as_it_is(shop):
     shop.put(".npmrc", text := "registry=https://r.test/\nlegacy-peer-deps=true\n")
     assert shop.read(".npmrc")["content"] == text

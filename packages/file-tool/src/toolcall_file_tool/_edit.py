@@ -8,7 +8,7 @@ import attrs
 import webencodings
 from annotated_types import MaxLen, MinLen
 
-from toolcall_safe_path.masking import MaskedText
+from toolcall_safe_path.masking import MASK, MaskedText
 from toolcall_spi import Context, Outputs, Parameters, Project, Tool, tool
 
 from ._diff import Trace
@@ -158,6 +158,8 @@ def _apply(
             view = view.replaced(found)
         except OSError as error:
             status, message = explain(error)
+            if status == "no_match" and view.hidden and MASK not in edit.old:
+                message += f"\nA value that is hidden is matched only by its mask, {MASK}."
             raise RefusalError(status, f"Nothing was changed. edits[{index}]: {message}") from None
         trace.record(found)
         count += len(found)

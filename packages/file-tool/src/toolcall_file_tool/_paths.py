@@ -5,6 +5,8 @@ import os
 import re
 import urllib.parse
 
+from toolcall_spi import Outputs
+
 from ._lookalikes import code_point, first_difference, outline
 from ._results import RefusalError
 from ._scope import Scope
@@ -20,11 +22,11 @@ _FOREIGN = {
     r"\\": "Folders are separated by forward slashes, and nothing is escaped.",
     r"""^["'`].*["'`]\Z""": "The path is in quotes. Send it without them.",
     r"^\s|\s\Z": "The path starts or ends with white space.",
-    r"\*": "This looks like a glob, but one exact path is needed.",
+    r"\*|(?<!\{)\{[\w./-]*,[\w.,/-]*\}": "This looks like a glob, but one exact path is needed.",
 }
 # Not the joiners, which Persian and emoji need.
 _INVISIBLE = r"[\x01-\x1f\x7f\xad\u200b\u200e\u200f\u202a-\u202e\u2060\u2066-\u2069\ufeff]"
-_UNUSUAL = re.compile("|".join([r"^~(/|\Z)|^file:/", *_FOREIGN, _INVISIBLE]))
+_UNUSUAL = re.compile("|".join([r"^~(/|\Z)|^file:/|^output:", *_FOREIGN, _INVISIBLE]))
 _MAX_LENGTH = 4096
 
 
@@ -43,6 +45,9 @@ def understand(scope: Scope, path: str) -> str:
         return urllib.parse.unquote(url[1])
     if path.startswith("./") and "\\" not in path:
         return path
+    if Outputs.is_name(path):
+        message = f"This names a kept output, which is no file. For a file, send './{path}'."
+        raise RefusalError("invalid_path", message)
     known = len(_existing_part(scope, path))
     for pattern, message in _FOREIGN.items():
         if re.compile(pattern).search(path, known):
@@ -91,8 +96,10 @@ def _suggestion(scope: Scope, path: str) -> str:
     plain = urllib.parse.unquote(path).strip().strip("\"'`").replace("\\ ", " ").replace("\\", "/")
     # Editors add a line number to a path, and chat windows an "@".
     plain = re.sub(r"^@/?|(:\d+)+\Z|#L\d+\Z", "", plain)
-    if plain and plain != path and _exists(scope, plain):
-        return f" Did you mean {plain!r}?"
+    # A path may also start one folder too high, with the root's own name.
+    for other in (plain, plain.removeprefix(f"{scope.root.path.name}/")):
+        if other and other != path and _exists(scope, other):
+            return f" Did you mean {other!r}?"
     meant = _respelled(scope, path)
     if meant is None or meant == path:
         return ""

@@ -79,6 +79,9 @@ class _Reader:
                 return self._text_or_image(root, path, args, context)
         except FileNotFoundError:
             raise not_found(self._scope, path) from None
+        except IsADirectoryError:
+            advice = self._scope.mention("file_list", "To see what it holds, use file_list.")
+            raise RefusalError("not_a_file", f"It is a directory.{advice}") from None
         except TooLargeError as error:
             advice = "Read text in pages with offset and limit, starting at offset 1."
             message = f"{error} {advice} The operator's setting is file_read.max_file_size_bytes."

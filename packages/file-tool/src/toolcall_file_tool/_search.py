@@ -1,5 +1,6 @@
 """`file_search`: the lines, or the files, that hold a text or match a regular expression."""
 
+import codecs
 import contextlib
 import os
 import stat
@@ -27,7 +28,7 @@ from ._walk import INCLUDE_IGNORED, LeftOut, Walk, whole_call
 MAX_BYTES = 64 << 20
 MAX_SECONDS = 30
 _WINDOW = 1 << 14  # So many characters are tested at once, before their lines are.
-_GLANCE = 1 << 16  # A file of this size or more is never ruled out by a glance.
+_FIRST_READ = 1 << 16  # A text file of this size or more is never ruled out by its first read.
 _OPEN = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
 
 
@@ -78,6 +79,8 @@ class _Search:
                     self._search_path(path)
             except _UnfinishedError as reason:
                 unfinished = str(reason)
+        if self._matches:  # Nearly every project has these, and they matter only to explain a miss.
+            self._left_out.forget("binary", "not_a_file")
         hint = "" if self._matches or unfinished else self._hint
         message = " ".join(filter(None, [hint, str(self._left_out), unfinished]))
         result = {"matches": self._matches, "truncated": bool(unfinished)}
@@ -108,12 +111,11 @@ class _Search:
             self._hint = f"The glob matches no file. {SYNTAX}"
 
     def _candidates(self, prefix: str, folder: Folder, secret: set[str]) -> Iterator[str]:
-        """Yield the names of the files that a glance cannot rule out.
+        """Yield the names of the files that one quick read cannot rule out.
 
         Most of a search's time is spent here, so no rule is checked. That is safe, because all
         that comes of these bytes is a second, checked reading of the file.
         """
-        in_text, fd = self._matcher.in_text, folder.fd
         for count, entry in enumerate(folder.files):
             name = entry.name
             if not count % 64:
@@ -122,34 +124,31 @@ class _Search:
                 self._left_out.add("not_a_file", prefix, name)
                 continue
             try:
-                file = os.open(name, _OPEN, dir_fd=fd)
+                file = os.open(name, _OPEN, dir_fd=folder.fd)
                 try:
-                    data = os.read(file, _GLANCE)
+                    data = os.read(file, _FIRST_READ)
                 finally:
                     os.close(file)
             except OSError:
                 yield name
                 continue
-            if name in secret or len(data) == _GLANCE:
+            if name in secret or data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
                 yield name
             elif 0 in data:
-                if data.startswith((b"\xff\xfe", b"\xfe\xff")):
-                    yield name
-                else:
-                    self._left_out.add("binary", prefix, name)
-            elif 13 not in data and data.isascii():  # 13 is CR, and a number is found faster.
-                if in_text(data):
-                    yield name
-            elif self._may_match(data):
+                self._left_out.add("binary", prefix, name)
+            elif len(data) == _FIRST_READ or self._may_match(data):
                 yield name
 
     def _may_match(self, data: bytes) -> bool:
+        """Tell whether a line may match, if possible without the cost of decoding the bytes."""
         args = self._args
+        if 13 not in data and data.isascii():  # 13 is CR, and a number is found faster than bytes.
+            return self._matcher.in_text(data)
         if not args.pattern.isascii():
             return True  # If the file is not UTF-8, the result must say so.
         if args.regex or args.ignore_case or "\r" in args.pattern:
             return self._matcher.in_text(_text_of(data))
-        return args.pattern.encode() in data  # Decoding would take longer than the search.
+        return args.pattern.encode() in data
 
     def _search_file(self, path: str, *, has_secret_name: bool) -> None:
         root = self._scope.root

@@ -24,6 +24,7 @@ _REASONS = {
     "binary": "binary, or UTF-16 without a byte-order mark",
     "not_text": "not UTF-8, so that only ASCII can match",
     "too_large": "too large or too deep",
+    "unreadable": "unreadable",
 }
 _EXAMPLES = 2
 
@@ -37,14 +38,19 @@ class LeftOut:
     def add(self, reason: str, prefix: str, *names: str) -> None:
         """Count names in one folder. `reason` is an item's status, or a key of `_REASONS`."""
         if names:
-            reason = _REASONS.get(reason, "unreadable")
+            reason = reason if reason in _REASONS else "unreadable"
             count, examples = self._found.get(reason, (0, []))
             examples += [prefix + name for name in names[: _EXAMPLES - len(examples)]]
             self._found[reason] = (count + len(names), examples)
 
+    def forget(self, *reasons: str) -> None:
+        """Say nothing about what was passed over for these reasons."""
+        for reason in reasons:
+            self._found.pop(reason, None)
+
     def __str__(self) -> str:
         parts = [
-            f"{count} {reason}: {', '.join(examples)}{', …' if count > len(examples) else ''}"
+            f"{count} {_REASONS[reason]}: {', '.join(examples)}{', …' * (count > len(examples))}"
             for reason, (count, examples) in self._found.items()
         ]
         return printable(f"Left out: {'; '.join(parts)}.") if parts else ""

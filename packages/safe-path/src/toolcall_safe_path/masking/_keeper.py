@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Literal
 from .._errors import raise_if_exhausted
 from .._names import StrPath, fold
 from . import _writes
+from ._file_names import Kind, is_composer_json, is_configuration_name
 from ._findings import Findings
 from ._hidden import hidden_in_composer_json, hidden_in_configuration, hidden_in_settings
 from ._matcher import masked, tidy
-from ._names import Kind, is_composer_json, is_configuration_name
 from ._patch import mask_patch
 from ._redactor import Redactor, Stream
 from ._sources import Sources, decode

@@ -11,7 +11,7 @@ from .._git.repository import is_git_folder
 from .._names import Globs, fold
 from .._policy import PathPolicy
 from ..tree import Index, Selection
-from ._names import Kind, has_secret_name, is_settings_name
+from ._file_names import Kind, has_secret_name, is_settings_name
 
 
 class SecretPaths:

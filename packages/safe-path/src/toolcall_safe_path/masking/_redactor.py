@@ -43,7 +43,7 @@ class Redactor:
         more: Findings,
         paths: Iterable[str | os.PathLike[str]],
     ) -> "Redactor":
-        """Return a redactor that follows a project's secrets. `Secrets.redactor` calls this."""
+        """Return a redactor that follows a project's secrets, for `SecretKeeper.redactor`."""
         redactor = cls(paths=paths)
         redactor._project, redactor._findings = project, more
         return redactor

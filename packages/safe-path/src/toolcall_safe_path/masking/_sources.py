@@ -14,9 +14,9 @@ from typing import TYPE_CHECKING, BinaryIO
 from .._errors import raise_if_exhausted
 from .._names import fold
 from ..tree import Entry, Selection
+from ._file_names import is_composer_json, is_configuration_name
 from ._findings import Findings
 from ._matcher import Matcher
-from ._names import is_composer_json, is_configuration_name
 
 if TYPE_CHECKING:
     from .._root import Root

@@ -31,7 +31,7 @@ Verify = Callable[[str, Sequence[tuple[Span, Span]]], None]
 
 
 class MaskedText:
-    """The masked text of a file, and the values behind its masks. `Secrets.view` makes one.
+    """The masked text of a file, and the values behind its masks. `SecretKeeper.view` makes one.
 
     Edits are matched against `text` alone, so whether one applies says nothing about a value.
 
