@@ -225,6 +225,13 @@ def test_an_ignored_data_set_leaves_room_for_the_sources(start, put):
     assert shop.call("rm -r src web").notes == []
 
 
+def test_on_a_disk_that_is_nearly_full_only_sources_and_secrets_are_kept(shop, put, monkeypatch):
+    put(".gitignore", "data/\n.env"), put("src/a"), put(".env"), put("data/set")
+    monkeypatch.setattr("toolcall_safe_path.history._tree_copy._SPARE_DISK_BYTES", 1 << 60)
+    [note] = shop.call("rm -r src data .env").notes
+    assert "cannot bring back 'data/set' (no room on the disk" in note
+
+
 def test_a_name_that_changes_only_its_case_comes_back(shop, put):
     put("Readme.md"), put("Src/a")
     before = shop.tree()

@@ -50,7 +50,8 @@ class TreeCopy:
         self._mark: Mark | None = None
         self._pending: set[str] = set()
         self._writer = b""  # What the fact `tree_writer` was when this object last saw it.
-        self._bytes = 0
+        self._bytes = 0  # The size of the copy.
+        self._free_bytes = 0  # The room on the store's disk, as of this batch.
 
     def update(
         self,
@@ -126,6 +127,7 @@ class TreeCopy:
     ) -> None:
         steps, replaced, wrote = [], [], False
         rows = self._rows(paths)
+        self._free_bytes = shutil.disk_usage(self._store.folder).free
         with Reader(self._root, self._journal.contents) as reader:
             for path in paths:
                 old, entry = rows.get(path), self._index.get(path)
@@ -191,11 +193,12 @@ class TreeCopy:
 
     def _has_room(self, path: str, size: int, old: _Row | None) -> bool:
         share = (self._bytes - _stored_bytes(old) + size) / self._policy.undo_max_tree_bytes
-        if share > 1 or (share > _IGNORED_SHARE and self._coverage.can_give_way(path)):
-            return False
         # The write-ahead log holds a second copy for a moment.
-        needed = 2 * size + _SPARE_DISK_BYTES
-        return size <= _LARGE_BYTES or shutil.disk_usage(self._store.folder).free > needed
+        is_disk_short = self._free_bytes < 2 * size + _SPARE_DISK_BYTES
+        if share > 1 or (is_disk_short and size > _LARGE_BYTES):
+            return False
+        is_tight = is_disk_short or share > _IGNORED_SHARE
+        return not (is_tight and self._coverage.can_give_way(path))
 
     def _rows(self, paths: list[str]) -> dict[str, _Row]:
         rows = {}
