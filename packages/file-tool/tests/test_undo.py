@@ -106,6 +106,13 @@ def test_a_template_that_became_a_secret_goes_back_only_unchanged(shop):
     assert shop.undo(".env")["status"] == shop.undo(".env.example")["status"] == "secret"
 
 
+def test_an_append_that_makes_a_file_equal_to_another_can_be_taken_back(shop):
+    shop.write("other", "1\n2\n"), shop.put("a", "1\n")
+    shop.write("a", "2\n", mode="append")
+    assert shop.undo("a")["ok"]
+    assert shop.get("a") == b"1\n"
+
+
 def test_an_append_to_a_secret_can_be_taken_back(shop):
     shop.put(".env", "A=1\n")
     shop.write(".env", "B=2\n", mode="append")

@@ -133,7 +133,7 @@ def test_an_undo_under_other_settings_drops_nothing(start, put, days_later):
 def test_the_versions_of_a_large_file_stay_within_the_cap_however_little_changes(
     start, monkeypatch
 ):
-    monkeypatch.setattr("toolcall_safe_path.history._disk.PIECE_BYTES", 1000)
+    monkeypatch.setattr("toolcall_safe_path.history._contents.PIECE_BYTES", 1000)
     shop, data = start(undo_max_total_bytes=500_000), bytearray(noise(500_000))
     for number in range(40):
         data[number * 1000] ^= 1

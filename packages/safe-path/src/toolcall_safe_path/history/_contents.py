@@ -24,10 +24,17 @@ _IS_NEEDED = """
         OR EXISTS (SELECT 1 FROM pieces WHERE digest = ?1)"""
 
 
-def pieces_of(data: bytes) -> Iterator[bytes]:
-    """Yield the pieces of content that is in memory."""
-    for start in range(0, len(data), PIECE_BYTES):
-        yield data[start : start + PIECE_BYTES]
+def _cut(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    """Yield pieces of one length, so that equal content always has equal pieces."""
+    rest = b""
+    for chunk in chunks:
+        data = rest + chunk
+        end = len(data) - len(data) % PIECE_BYTES
+        for start in range(0, end, PIECE_BYTES):
+            yield data[start : start + PIECE_BYTES]
+        rest = data[end:]
+    if rest:
+        yield rest
 
 
 class Contents:
@@ -36,12 +43,12 @@ class Contents:
     def __init__(self, store: Store) -> None:
         self._store = store
 
-    def add(self, pieces: Iterable[bytes]) -> tuple[int, bytes]:
-        """Keep content that comes in pieces, none of them empty. Return its size and digest.
+    def add(self, chunks: Iterable[bytes]) -> tuple[int, bytes]:
+        """Keep content that comes in chunks of any length. Return its size and digest.
 
         Refer to the digest in the same transaction, or the content is never cleared away.
         """
-        rest = iter(pieces)
+        rest = _cut(chunks)
         first, second = next(rest, b""), next(rest, b"")
         if not second:
             return len(first), self._add_blob(first)
@@ -51,14 +58,13 @@ class Contents:
             total.update(piece)
             digests.append(self._add_blob(piece))
         whole = total.digest()
-        if self.has(whole):
-            self.release(digests)  # It may have been cut at other places the first time.
-        else:
+        if not self.has(whole):
             rows = [(whole, number, digest) for number, digest in enumerate(digests)]
             self._store.run_many("INSERT INTO pieces VALUES (?, ?, ?)", rows)
         return size, whole
 
     def has(self, digest: bytes) -> bool:
+        """Tell whether the content of this digest is kept."""
         return bool(self._store.one(_IS_STORED, digest))
 
     def read(self, digest: bytes) -> Iterator[bytes]:

@@ -13,7 +13,6 @@ from collections.abc import Callable, Iterator, Sequence
 
 from .._errors import PathError, SecretPathError, StateError, TooLargeError
 from .._root import Root
-from ._contents import pieces_of
 from ._coverage import Coverage
 from ._disk import Reader, can_be_kept, unkept, walk_statuses
 from ._journal import STEP_BYTES, Journal
@@ -84,7 +83,7 @@ class Recording:
             if before and before.loss:
                 return [Step(path, before, Version(before.mode, loss=before.loss))]
             old = reader.pieces(path, status) if status and append else ()
-            content = self._journal.contents.add(itertools.chain(old, pieces_of(data)))
+            content = self._journal.contents.add(itertools.chain(old, [data]))
             after = Version(before.mode if before else _NEW_FILE, *content)
             rebuildable = any(step.rebuildable for step in kept)
             return [*_folders(made), Step(path, before, after, rebuildable=rebuildable)]
