@@ -52,14 +52,15 @@ def change(
     context: Context,
     *,
     permanent: bool = False,
-    also_touches: Sequence[str] = (),
+    destinations: Sequence[str] = (),
 ) -> list[Result]:
     """Run one job for each path, as one change, and return a result for each.
 
     It waits once for the lock, and for any slow work that has reserved one of the paths.
     """
-    paths = [*(path for path, _ in jobs), *also_touches]
-    summary = " ".join(paths[:_NAMED_PATHS]) + (" ..." if paths[_NAMED_PATHS:] else "")
+    paths = [*(path for path, _ in jobs), *destinations]
+    summary = (" to " if destinations else ", ").join(paths[:_NAMED_PATHS])
+    summary += f" and {len(paths) - _NAMED_PATHS} more" if paths[_NAMED_PATHS:] else ""
     report = Report(scope.name, summary)
     with contextlib.ExitStack() as stack:
         try:

@@ -46,7 +46,7 @@ def create(settings: FileSettings, project: Project) -> Tool:
 
     def file_move(args: MoveArguments, context: Context) -> Result:
         jobs = [(args.source, functools.partial(move, args))]
-        return change(scope, jobs, context, also_touches=[args.destination])[0]
+        return change(scope, jobs, context, destinations=[args.destination])[0]
 
     return tool(
         file_move,

@@ -55,10 +55,10 @@ def test_what_changes_between_calls_while_a_job_runs_is_a_change_of_its_own(shop
     assert shop.text("a") == "old"
 
 
-def test_a_jobs_log_makes_no_change(shop, put):
-    put(".gitignore", "*.log")
+def test_a_jobs_logs_and_caches_make_no_change(shop, put):
+    put(".gitignore", "*.log"), put("storage/framework/views/.gitignore", "*\n!.gitignore\n")
     with shop.workspace.background("npm run dev"):
-        put("dev.log")
+        put("dev.log"), put("storage/framework/views/3f2a.php")
         assert (shop.call("true").notes, listed(shop)) == ([], [])
 
 

@@ -39,7 +39,7 @@ class UndoPlan:
         conflicts: The paths that have changed since.
         lost: The paths whose earlier version was not kept.
         protected: The paths that no undo may touch.
-        occupied: New folders that stay, because they hold other things by now.
+        occupied: New folders that stay because they hold other things, and logs that have grown.
         unsaved: Files that stay, because what they hold now cannot be kept.
         stored: The digests of all that was stored.
     """

@@ -137,6 +137,20 @@ class Store:
     def set_fact(self, name: str, value: object) -> None:
         self.run("INSERT OR REPLACE INTO facts VALUES (?, ?)", name, value)
 
+    def is_empty(self) -> bool:
+        """Tell whether the store holds nothing but what the project itself still has."""
+        tables = ("changes", "snapshots", "activities")
+        return not any(self.one(f"SELECT 1 FROM {table} LIMIT 1") for table in tables)
+
+    @contextlib.contextmanager
+    def unflushed(self) -> Iterator[None]:
+        """Never wait for the disk meanwhile. A kill does no harm then, but a power cut could."""
+        self.run("PRAGMA synchronous = OFF")
+        try:
+            yield
+        finally:
+            self.run("PRAGMA synchronous = NORMAL")
+
     def shrink(self) -> None:
         """Give the room of deleted rows back to the file system. Call it outside a transaction."""
         assert self._connection

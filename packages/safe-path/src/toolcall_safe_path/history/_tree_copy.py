@@ -1,5 +1,6 @@
 """The stored copy of the project as it was last seen, and how the project differs from it."""
 
+import contextlib
 import os
 import shutil
 import stat
@@ -11,8 +12,8 @@ from .._errors import InvalidPathError, LockError
 from .._names import split
 from .._root import Root
 from ..tree import Entry, Mark
-from ..tree._entry import entry_of
-from ._coverage import Coverage
+from ..tree._entry import Role, entry_of
+from ._coverage import FOLDER_LOSSES, Coverage
 from ._disk import Reader, can_be_kept, unkept
 from ._journal import Journal, version_from
 from ._records import MAX_LOG_BYTES, Loss, Step, Version, identical, parents_of
@@ -25,10 +26,15 @@ _LARGE_BYTES = 1 << 20
 _SPARE_DISK_BYTES = 256 << 20
 _IGNORED_SHARE = 0.75  # An ignored data set must leave room for the sources.
 _PROGRESS_SECONDS = 0.5
-_UNSETTLED = "?"
+_UNSETTLED = "?"  # Ends the stamp of a file that was too new for its times to be trusted.
+
+_Batch = dict[str, Entry | None]
+_Record = Callable[[list[Step]], None]
 
 
 class _Row(NamedTuple):
+    """One path of the copy. Its stamp tells whether the file must be read again."""
+
     version: Version
     stamp: str
     rebuildable: bool
@@ -55,7 +61,7 @@ class TreeCopy:
 
     def update(
         self,
-        record: Callable[[list[Step]], None] | None,
+        record: _Record | None,
         cancelled: Callable[[], bool] | None = None,
         progress: Callable[[str], object] | None = None,
     ) -> None:
@@ -68,6 +74,16 @@ class TreeCopy:
             progress: Gets a line now and then if the update is slow.
         """
         self._find_pending()
+        is_first = len(self._pending) > _BATCH_PATHS and self._store.is_empty()
+        with self._store.unflushed() if is_first else contextlib.nullcontext():
+            self._update_pending(record, cancelled, progress)
+
+    def _update_pending(
+        self,
+        record: _Record | None,
+        cancelled: Callable[[], bool] | None,
+        progress: Callable[[str], object] | None,
+    ) -> None:
         total, done, reported = len(self._pending), 0, time.monotonic()
         generated: set[str] = set()
         for batch in self._batches():
@@ -77,7 +93,7 @@ class TreeCopy:
                 progress(f"Keeping the project's files for undo: {done:,} of {total:,}")
                 reported = time.monotonic()
             with self._store.transaction():
-                self._update_batch(batch, record, generated)
+                self._update_batch(batch, generated, record)
             self._pending.difference_update(batch)
             done += len(batch)
         if total > _BATCH_PATHS:
@@ -99,75 +115,72 @@ class TreeCopy:
         self._pending = {
             path
             for path, entry in self._index.entries()
-            if self._coverage.follows(path, entry) and stamps.pop(path, None) != _stamp(entry)
+            if self._coverage.follows(path, entry)
+            if path not in stamps or stamps.pop(path) != _stamp(entry)
         }
         self._pending.update(stamps)
         self._mark, self._writer = mark, self._store.fact("tree_writer")
 
-    def _batches(self) -> Iterator[list[str]]:
+    def _batches(self) -> Iterator[_Batch]:
         """Yield the pending paths. Large files come last, since they are first to be left out."""
-        sizes = {}
-        for path in self._pending:
-            entry = self._index.get(path)
-            sizes[path] = entry.size if entry else 0
-        order = sorted(sizes, key=lambda path: (max(sizes[path], _LARGE_BYTES), split(path)))
-        batch: list[str] = []
+        entries = {path: self._index.get(path) for path in self._pending}
+        sizes = {path: entry.size if entry else 0 for path, entry in entries.items()}
+        batch: _Batch = {}
         size = 0
-        for path in order:
-            batch.append(path)
+        for path in sorted(sizes, key=lambda path: (max(sizes[path], _LARGE_BYTES), split(path))):
+            batch[path] = entries[path]
             size += sizes[path]
             if len(batch) >= _BATCH_PATHS or size >= _BATCH_BYTES:
                 yield batch
-                batch, size = [], 0
+                batch, size = {}, 0
         if batch:
             yield batch
 
-    def _update_batch(
-        self, paths: list[str], record: Callable[[list[Step]], None] | None, generated: set[str]
-    ) -> None:
-        steps, replaced, wrote = [], [], False
-        rows = self._rows(paths)
+    def _update_batch(self, batch: _Batch, generated: set[str], record: _Record | None) -> None:
+        """Write the rows of one batch.
+
+        `generated` gathers, across batches, the folders that held build output or dependencies.
+        """
+        steps, replaced = [], []
+        rows, written = self._rows([*batch]), {}
         self._free_bytes = shutil.disk_usage(self._store.folder).free
         with Reader(self._root, self._journal.contents) as reader:
-            for path in paths:
-                old, entry = rows.get(path), self._index.get(path)
-                is_followed = self._coverage.follows(path, entry)
+            for path, entry in batch.items():
+                old, is_followed = rows.get(path), self._coverage.follows(path, entry)
                 if old is None and not is_followed:
                     continue
+                role = entry.role if entry else self._index.role(path)
                 # Where case does not count, the disk would still answer to a name that is gone.
-                is_gone = entry is None and self._index.role(path) == "own"
-                new = None if is_gone else self._look(reader, path, old)
+                is_gone = entry is None and role == "own"
+                new = None if is_gone else self._look(reader, path, role, old)
                 if old and old.version.is_folder and old.version.loss:
                     generated.add(path)
                 if new == old and is_followed:
                     continue
                 # A file that has only now dropped out of the index still counts this once.
-                self._write(path, old, new if is_followed else None)
-                wrote = True
-                dropped = (old,) if is_followed else (old, new)
-                replaced += [row.version.digest for row in dropped if row]
+                written[path] = new if is_followed else None
+                self._bytes += _stored_bytes(written[path]) - _stored_bytes(old)
+                if old:
+                    replaced += [row.version.digest for row in (old, new) if row]
                 if record and _is_news(old, new):
                     # If a folder stops being build output, the files in it are not new for that.
                     was_hidden = old is None and not generated.isdisjoint(parents_of(path))
                     if not (was_hidden and entry and entry.role == "own"):
                         steps.append(_step(path, old, new))
+        self._write(written)
         if record and steps:
             record(steps)
         self._journal.contents.release(replaced)
-        if wrote:
-            # Should the transaction fail, this differs from the fact, and all is compared anew.
-            self._writer = os.urandom(8)
-            self._store.set_fact("tree_writer", self._writer)
 
-    def _look(self, reader: Reader, path: str, old: _Row | None) -> _Row | None:
+    def _look(self, reader: Reader, path: str, role: Role, old: _Row | None) -> _Row | None:
         """Return the row for what is on the disk now, with its content stored."""
         try:
             status = reader.status(path)
             if status is None or not can_be_kept(status.st_mode):
                 return None
-            stamp = _stamp(entry_of(status, self._index.role(path)))
+            stamp = _stamp(entry_of(status, role))
             if stat.S_ISDIR(status.st_mode):
-                loss = self._coverage.loss_of(path)
+                loss = FOLDER_LOSSES.get(role)
                 return _Row(Version(status.st_mode, loss=loss), stamp, rebuildable=bool(loss))
             if old and old.stamp == stamp and not old.version.loss:
                 return old
@@ -211,14 +224,16 @@ class TreeCopy:
                 rows[os.fsdecode(name)] = _Row(version, stamp, bool(rebuildable))
         return rows
 
-    def _write(self, path: str, old: _Row | None, new: _Row | None) -> None:
-        name = os.fsencode(path)
-        if new:
-            values = (name, *new.version, new.stamp, new.rebuildable)
-            self._store.run("INSERT OR REPLACE INTO tree VALUES (?, ?, ?, ?, ?, ?, ?)", *values)
-        else:
-            self._store.run("DELETE FROM tree WHERE path = ?", name)
-        self._bytes += _stored_bytes(new) - _stored_bytes(old)
+    def _write(self, rows: dict[str, _Row | None]) -> None:
+        if not rows:
+            return
+        gone = [(os.fsencode(path),) for path, row in rows.items() if row is None]
+        kept = [(os.fsencode(path), *row.version, *row[1:]) for path, row in rows.items() if row]
+        self._store.run_many("DELETE FROM tree WHERE path = ?", gone)
+        self._store.run_many("INSERT OR REPLACE INTO tree VALUES (?, ?, ?, ?, ?, ?, ?)", kept)
+        # Should the transaction fail, this differs from the fact, and all is compared anew.
+        self._writer = os.urandom(8)
+        self._store.set_fact("tree_writer", self._writer)
 
 
 def _stamp(entry: Entry) -> str:

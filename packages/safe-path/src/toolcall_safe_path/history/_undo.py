@@ -167,9 +167,11 @@ def _describe(plan: UndoPlan, change: Change, above: set[str]) -> Iterator[str]:
         yield f"Took back {count} of change {change.id}."
     if plan.lost:
         yield f"Undo cannot bring back {name_losses(plan.lost)}."
-    kept = sorted({*plan.conflicts, *plan.occupied} - above)
-    if kept:
-        yield f"Left alone, for what has changed there since: {name_some(kept)}."
+    if plan.conflicts:
+        yield f"Left alone, as changed since: {name_some(sorted(plan.conflicts))}."
+    occupied = sorted(set(plan.occupied) - above)
+    if occupied:
+        yield f"Left alone, as holding more than the change made: {name_some(occupied)}."
     if plan.protected:
         yield f"Left alone, as protected: {name_some(plan.protected)}."
     if plan.unsaved:
