@@ -3,6 +3,7 @@
 set -eu
 
 npm install --global --silent prettier@3.5.3 vite@6.3.5
+"$(dirname "$0")/install-managers.sh"
 
 if [ "$(uname)" = Darwin ]; then
     brew install composer
