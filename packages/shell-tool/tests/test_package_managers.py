@@ -4,20 +4,18 @@ import json
 import os
 import subprocess
 import sys
+import tomllib
+from pathlib import Path
 
 import pytest
 
 from testing.npm import Registry, manifest, project
+from testing.plugin import missing
 from toolcall_spi import InvalidToolCallError
 
 pytestmark = pytest.mark.needs("npm")
-RELEASES = {
-    "pnpm 10": "pnpm@10.34.11",
-    "pnpm 12": "pnpm@12.31.0",
-    "yarn 1": "yarn@1.22.22",
-    "yarn 4": "@yarnpkg/cli-dist@4.19.0",
-    "bun 1": "bun@1.5.0",
-}
+INSTALLED = Path(__file__).parents[3] / ".nox/managers"
+RELEASES = ("pnpm 10", "pnpm 12", "yarn 1", "yarn 4", "bun 1")
 SCRIPTS = {"check": "node check.js"}
 CHECK = {
     "check.js": "console.log(Object.keys(require('./package.json').dependencies).map(require))"
@@ -29,22 +27,6 @@ EACH = pytest.mark.parametrize(
 )
 TRUSTING = "pnpm i --trust-policy no-downgrade"
 TOKEN = "abcdefghabcdefgh"
-
-
-@pytest.fixture(scope="module")
-def installed(tmp_path_factory):
-    """Each manager's folder for PATH. They come from the contributor's own npm registry."""
-    folders, env = {}, dict(os.environ)
-
-    def install(name):
-        if name not in folders:
-            prefix = tmp_path_factory.mktemp("manager")
-            command = ["npm", "install", "--prefix", prefix, "--prefer-offline", RELEASES[name]]
-            subprocess.run(command, env=env, check=True, capture_output=True)
-            folders[name] = prefix / "node_modules/.bin"
-        return folders[name]
-
-    return install
 
 
 @pytest.fixture
@@ -65,11 +47,14 @@ def registry(home):
 
 
 @pytest.fixture
-def use(installed, monkeypatch, root, registry):
+def use(monkeypatch, root, registry):
     """Put a manager on PATH, and return its command."""
 
     def use(name):
-        monkeypatch.setenv("PATH", f"{installed(name)}:{os.environ['PATH']}")
+        folder = INSTALLED / name.replace(" ", "-") / "node_modules/.bin"
+        if name != "npm" and not folder.is_dir():
+            missing(f"{name} is not installed: run tools/install-managers.sh")
+        monkeypatch.setenv("PATH", f"{folder}:{os.environ['PATH']}")
         # As root, Yarn 1 would otherwise keep its cache outside the home folder.
         monkeypatch.setenv("XDG_CACHE_HOME", os.path.expanduser("~/.cache"))
         project(root, CHECK, scripts=SCRIPTS)
@@ -169,10 +154,22 @@ def test_pnpms_own_folder_may_be_on_the_path(use, sh, root, home, monkeypatch):
     person(root, "pnpm add b")
 
 
-def test_a_registry_that_wants_a_login_gets_a_note(sh, root, registry):
-    registry.authorization = "Bearer secret"
-    project(root)
-    assert "pass_credentials" in sh("npm install a")["notes"][0]
+@pytest.mark.parametrize("name", ["npm", *RELEASES])
+def test_a_private_registry_works_once_the_operator_passes_the_token(
+    use, make_box, root, home, registry, monkeypatch, name
+):
+    manager = use(name)
+    registry.authorization = f"Bearer {TOKEN}"
+    monkeypatch.setenv("NPM_TOKEN", TOKEN)
+    with (home / ".npmrc").open("a") as file:
+        file.write(f"{registry.address}:_authToken=${{NPM_TOKEN}}\nalways-auth=true\n")
+    with (home / ".yarnrc.yml").open("a") as file:
+        file.write('npmAuthToken: "${NPM_TOKEN}"\nnpmAlwaysAuth: true\n')
+    refused = shell_of(make_box())(f"{manager} add a 2>&1 | tail -20")
+    assert "pass_env" in " ".join(refused.get("notes", [])), refused
+    sh = shell_of(make_box(project={"pass_env": ["NPM_TOKEN"]}))
+    assert "a@1.0.0" in passes(sh(f"{manager} add a && {manager} run check"))["stdout"]
+    assert sh("find ~/ -type f -exec grep -l $NPM_TOKEN {} +")["stdout"] == ""
 
 
 def test_no_credential_enters_the_private_home(sh, home, registry):
@@ -216,6 +213,26 @@ def test_composer_finds_the_users_repositories(sh, root, home):
     (home / ".composer/config.json").write_text(json.dumps({"repositories": repositories}))
     passes(sh("composer require acme/lib"))
     assert "acme/lib" in (root / "composer.lock").read_text()
+
+
+def test_pip_and_uv_find_the_users_indexes_without_a_login(sh, home):
+    url, bare = f"https://me:{TOKEN}@own.invalid/simple", "https://own.invalid/simple"
+    for name, text in {
+        "pip/pip.conf": f"[global]\nindex_url = {url}\na = b\n[install]\nextra-index-url =\n {url}",
+        "uv/uv.toml": f'extra-index-url = ["{url}"]\n[[index]]\nurl = "{url}"\ndefault = true',
+    }.items():
+        (home / ".config" / name).parent.mkdir(parents=True)
+        (home / ".config" / name).write_text(text)
+    assert sh("cat ~/.config/pip/pip.conf")["stdout"] == (
+        f"[global]\nindex_url = {bare}\n[install]\nextra-index-url = {bare}\n"
+    )
+    assert tomllib.loads(sh("cat ~/.config/uv/uv.toml")["stdout"]) == {
+        "extra-index-url": [bare],
+        "pip": {},
+        "index": [{"url": bare, "default": True}],
+    }
+    (home / ".config/pip/pip.conf").write_text(f"index-url = {url}")
+    assert "malformed" in sh("cat ~/.config/pip/pip.conf")["stdout"]
 
 
 @pytest.mark.parametrize(

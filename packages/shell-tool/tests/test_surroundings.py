@@ -117,6 +117,19 @@ class TestGit:
             assert refused["exit_code"]
             assert "git can only read" in notes(refused), refused
 
+    def test_a_patch_shows_no_old_secret(self, sh, root):
+        write(repository(root) / ".env", "OLD=canary\n")
+        git(root, "add", ".env"), git(root, "commit", "-m", "Settings")
+        (root / ".env").unlink()
+        shown = sh("git diff; git log -p | cat")["stdout"]
+        assert ("canary" in shown, "+1" in shown) == (False, True)
+
+    def test_a_hook_gets_no_advice_that_is_meant_for_npm(self, sh, root):
+        repository(root)
+        [note] = sh("echo x > .git/hooks/pre-commit")["notes"]
+        assert note.startswith(".git/hooks/pre-commit is protected")
+        assert "notes" not in sh("git stash list; false")
+
     def test_a_pointer_that_no_repository_confirms_opens_nothing(self, make_box, root):
         other = repository(root.parent / "other")
         git(other, "worktree", "add", "../feature")
@@ -169,6 +182,21 @@ def test_a_path_outside_names_the_setting_and_the_setting_opens_it(make_box, roo
     box = make_box(project={"read_paths": [str(shared.parent)]})
     assert run(box, f"cat {shared}")["stdout"] == "shared"
     assert "write_paths" in notes(run(box, f"touch {shared}"))
+
+
+def test_a_failure_that_a_pipeline_hides_is_explained_too(sh):
+    assert "read_paths" in notes(sh("cat ~/diary 2>&1 | tail -5"))
+    assert "notes" not in sh("echo cat: ~/diary: No such file")
+
+
+def test_a_path_is_found_in_phps_nested_message(sh, home):
+    said = f"(tried: {home}/dom.so ({home}/dom.so: cannot open shared object file)"
+    assert f"If {home}/dom.so is" in notes(sh(f"echo '{said}'; false"))
+
+
+def test_the_missing_container_engine_is_explained(sh):
+    said = "Cannot connect to the Docker daemon at unix:///nonexistent"
+    assert "container engine" in notes(sh(f"echo {said}; false"))
 
 
 def test_a_note_does_not_tell_whether_a_hidden_path_exists(sh, home):

@@ -59,6 +59,8 @@ class OutputOptions:
         clean: Drop colour codes, control characters and the earlier frames of a redrawn line.
         raw_stdout: Return stdout as it came, unmasked, for code to parse. It is complete unless
             `Outcome.truncated`; `max_output` then counts bytes.
+        hides_failure: The exit code can be 0 after a failure, as that of a pipeline can. The
+            errors in the output are then explained whatever it is.
     """
 
     max_output: int = 30_000
@@ -66,6 +68,7 @@ class OutputOptions:
     keep: OutputStore | None = None
     clean: bool = True
     raw_stdout: bool = False
+    hides_failure: bool = False
 
 
 @attrs.frozen(kw_only=True, slots=False)

@@ -17,6 +17,11 @@ from ._environment import within
 from ._sandbox.launch import Access
 
 GIT_IS_READ_ONLY = "The repository's own data is read-only in the sandbox, so git can only read."
+GIT_IS_ABOVE = (
+    "The project root is only a part of its repository, and the sandbox hides the rest, with git's "
+    "data. The operator can choose the repository as the root."
+)
+NO_ENGINE = "The sandbox cannot reach a container engine, since that would open the whole machine."
 
 _MAX_NOTES = 3
 _SEARCHED = 20_000  # Characters at each end of the output.
@@ -35,6 +40,7 @@ _MISSING_TOOL = re.compile(
     r"|EUNSUPPORTEDPROTOCOL|doesn't seem to be part of the project|workspace not found",
     re.IGNORECASE,
 )
+_ENGINE = re.compile(r"connect to the docker (?:daemon|API)|docker is not running", re.IGNORECASE)
 _GIT_WRITE = re.compile(
     r"unable to create temporary file|could not lock config file|cannot lock ref|cannot update the"
     r" ref|insufficient permission for adding an object",
@@ -42,8 +48,8 @@ _GIT_WRITE = re.compile(
 )
 # A quoted text, a text between the colons of `sh: line 1: a b: reason`, or a bare word.
 _NAME = re.compile(
-    r"""['"`\u2018]([^'"`\u2018\u2019\n]{1,1024})['"`\u2019]|(?<=: )([./~][^:\n]{1,1024})(?=: )"""
-    r"""|([^\s'"`:,()\u2018\u2019]{1,1024})"""
+    r"""['"`\u2018]([^'"`\u2018\u2019\n]{1,1024})['"`\u2019]"""
+    r"""|(?<=: )([./~](?:(?! \()[^:\n]){1,1024})(?=: )|([^\s'"`:,()\u2018\u2019]{1,1024})"""
 )
 
 
@@ -71,7 +77,11 @@ class Surroundings:
             notes += self._refusals(line)
         if failed:
             around = [*self._project_around(output)]
-            notes += around or [*self._hidden_paths(output)][:1]
+            notes += (
+                [NO_ENGINE]
+                if _ENGINE.search(output)
+                else around or [*self._hidden_paths(output)][:1]
+            )
         return [*dict.fromkeys(notes)][:_MAX_NOTES]
 
     def _refusals(self, line: str) -> Iterator[str]:
@@ -122,14 +132,14 @@ class Surroundings:
         for folder in self.root.path.parents if needs_git or needs_packages else ():
             if any(within(str(folder), top) for top in self.access.read):
                 return
-            if (needs_git and (folder / ".git").exists()) or (
-                needs_packages and _holds_packages(folder)
-            ):
-                what = "its git data" if needs_git else "the packages that are installed there"
+            if needs_git and (folder / ".git").exists():
+                yield GIT_IS_ABOVE
+                return
+            if needs_packages and _holds_packages(folder):
                 yield (
                     f"The project root is only a part of the repository {folder.name!r}. The "
-                    f"sandbox hides the rest, with {what}. The operator can choose the repository "
-                    "as the root."
+                    "sandbox hides the rest, with the packages that are installed there. The "
+                    "operator can choose the repository as the root."
                 )
                 return
 

@@ -185,6 +185,7 @@ class Process:
         notes = self._tree.notes(failed=failed) if self._tree else []
         if self._surroundings:
             stdout = "" if self._command.raw_stdout else output.stdout
+            failed = failed or self._command.hides_failure
             notes += self._surroundings.explain(f"{stdout}\n{output.stderr}", failed=failed)
         return [*map(self._current_redactor().redact, notes)] if notes else []
 

@@ -20,15 +20,20 @@ _VIRTUAL_ENVIRONMENTS = (".venv", "venv", "env")
 # The word at the start of a line, or after an operator and any variables, names a program.
 _PROGRAM = re.compile(r"(?:^|[;&|(`\n])[ \t]*+(?>\w++=\S*+[ \t]++)*+(?:time |exec )?([\w.+-]++)")
 _MAX_PROGRAMS = 30
-# How npm, pnpm, Yarn 4, Yarn 1, Bun and Composer report a registry that wants a login.
+# With one of these, the line's exit code is not that of the program that does the work.
+_HIDES_FAILURE = re.compile(r"\|&? *(?:head|tail|tee)\b|(?:\|\||;) *(?:true|echo)\b")
+# How npm, pnpm, Yarn 4, Yarn 1, Bun and Composer report a registry that wants a login. Yarn 1
+# can also report it as a missing package.
 _UNAUTHORIZED = re.compile(
     r"code E40[13]|ERR_PNPM_FETCH_40[13]|YN0041|failed \\?\"40[13]|error: GET \S+ - 40[13]"
-    r"|URL required authentication"
+    r"|URL required authentication|\(40[13]\s+(?:Unauthorized|Forbidden)\)"
+    r"|Couldn't find package .{1,300} registry|Received malformed response from registry"
 )
 _NO_CREDENTIALS = (
-    "The shell does not have the user's registry credentials. The operator can give them to "
-    "npm_tool or composer with pass_credentials. For another manager, the project's own settings "
-    "can name a variable that the operator lists in pass_env."
+    "The shell does not have the user's registry credentials. If that package is private, the "
+    "operator can give them to npm_tool or composer with pass_credentials. For any manager, they "
+    "can instead put the token of their .npmrc or .yarnrc.yml in a variable and list that in the "
+    "project setting pass_env; scripts then see it too."
 )
 
 
@@ -49,11 +54,15 @@ def prepare(line: str, cwd: str, settings: ShellSettings, programs: Programs) ->
     env = {"PATH": os.pathsep.join([*path, programs.executor.environment()["PATH"]])}
     if environment:
         env["VIRTUAL_ENV"] = str(environment)
+    programs_named = [*dict.fromkeys(_PROGRAM.findall(line))][:_MAX_PROGRAMS]
     command = Command(
         [shell, "-c", "--", line.removeprefix("\ufeff")],
         cwd=folder.relative_to(root.path),
         env=env,
-        programs=[*dict.fromkeys(_PROGRAM.findall(line))][:_MAX_PROGRAMS],
+        programs=programs_named,
+        # A patch can hold a secret's old value, which is known only by the file that it is in.
+        compact=programs.workspace.secrets.mask_patch if "git" in programs_named else None,
+        hides_failure=bool(_HIDES_FAILURE.search(line)),
         max_output=settings.max_output_length,
         # A model reuses the paths that it sees, and `.` would be wrong after a `cd`.
         mask_root=False,
@@ -61,7 +70,8 @@ def prepare(line: str, cwd: str, settings: ShellSettings, programs: Programs) ->
     prepared = programs.managers.prepare(command)
 
     def finish(outcome: Outcome) -> list[str]:
-        is_refused = not outcome.ok and _UNAUTHORIZED.search(outcome.stdout + outcome.stderr)
+        may_have_failed = not outcome.ok or command.hides_failure
+        is_refused = may_have_failed and _UNAUTHORIZED.search(outcome.stdout + outcome.stderr)
         return prepared.finish(outcome) + ([_NO_CREDENTIALS] if is_refused else [])
 
     return Prepared(prepared.command, finish)

@@ -1,12 +1,11 @@
 """Bun: the user's install settings. It also reads `.npmrc`."""
 
-import json
 import os
 from pathlib import Path
 from typing import Any
 
 from . import npm
-from ._files import MALFORMED, config_home, is_malformed, only, read_table, without_login
+from ._files import MALFORMED, as_toml, config_home, is_malformed, only, read_table, without_login
 
 _CARRIED = npm.names(
     "cafile exact ignoreScripts linker minimumReleaseAge minimumReleaseAgeExcludes registry"
@@ -33,11 +32,7 @@ def home_files(own: dict[str, Any]) -> dict[str, str]:
         "install": {key: value for key, value in own.items() if key != "scopes" and value != ""},
         "install.scopes": {name: url for name, url in own.get("scopes", {}).items() if url},
     }
-    # JSON's strings, numbers, booleans and lists are TOML too.
-    text = "".join(
-        f"[{name}]\n" + "".join(f"{json.dumps(k)} = {json.dumps(v)}\n" for k, v in table.items())
-        for name, table in tables.items()
-    )
+    text = "".join(f"[{name}]\n{as_toml(table)}" for name, table in tables.items())
     return {".config/.bunfig.toml": MALFORMED if is_malformed(_file()) else text}
 
 

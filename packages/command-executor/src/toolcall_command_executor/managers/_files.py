@@ -1,6 +1,7 @@
 """Read the user's settings files, and keep only what may enter a sandbox."""
 
 import functools
+import json
 import os
 import re
 from collections.abc import Container, Mapping
@@ -55,6 +56,11 @@ def parse_table(text: str, suffix: str) -> dict[str, Any] | None:
     return table if isinstance(table, dict) else {}
 
 
+def as_toml(table: Mapping[str, Any]) -> str:
+    """Return the lines of a flat table. JSON's strings, numbers and lists are TOML too."""
+    return "".join(f"{json.dumps(k)} = {json.dumps(v, default=str)}\n" for k, v in table.items())
+
+
 def only(table: object, keys: Container[str]) -> dict[str, Any]:
     """Return the settings that have one of these keys, with no login in a registry's address."""
     items = table.items() if isinstance(table, Mapping) else ()
@@ -65,14 +71,27 @@ def only(table: object, keys: Container[str]) -> dict[str, Any]:
     }
 
 
+def as_references(credentials: Mapping[str, Any], passed: Mapping[str, str]) -> dict[str, str]:
+    """Return the credentials that programs get as variables anyway, each as `${NAME}`.
+
+    So a token that the operator lists in `pass_env` works, and is never written to a file.
+    """
+    names = {value: name for name, value in passed.items() if value and name.isidentifier()}
+    values = {key: _expanded(str(value)) for key, value in credentials.items()}
+    return {key: f"${{{names[value]}}}" for key, value in values.items() if value in names}
+
+
 def without_login(value: Any) -> Any:
-    """Return a URL without its user name and password, and any other value as it is.
+    """Return a URL, or each in a list, without its login, and any other value as it is.
 
     Variables are expanded first, since the sandbox does not have them.
     """
+    if isinstance(value, list):
+        return [*map(without_login, value)]
     if not isinstance(value, str):
         return value
-    expanded = _VARIABLE.sub(
-        lambda name: os.environ.get(name[1] or name[3]) or name[2] or "", value
-    )
-    return _USER_INFO.sub(r"\1", expanded)
+    return _USER_INFO.sub(r"\1", _expanded(value))
+
+
+def _expanded(text: str) -> str:
+    return _VARIABLE.sub(lambda name: os.environ.get(name[1] or name[3]) or name[2] or "", text)

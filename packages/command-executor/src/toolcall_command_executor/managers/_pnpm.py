@@ -32,7 +32,7 @@ _INSTALLS = re.compile(
     r"\bpnpm\b[^\n;&|]{0,200}\s(?:add|i|install|remove|rm|uninstall|up|update|upgrade|dedupe"
     r"|prune|rebuild|link|unlink|fetch|patch-commit|approve-builds)(?![^\s;&|)])"
 )
-_RECORDED_STORE = re.compile(rb"""^\s*"?storeDir"?: ["']?(/.*)/v\d+["']?,?\r?$""", re.MULTILINE)
+_RECORDED_STORE = re.compile(rb"""storeDir"?: ["']?(/.*)/v\d+["']?,?\r?$""", re.MULTILINE)
 
 
 def settings() -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Give a command what npm, pnpm, Yarn, Bun and Composer need in the project's lasting home."""
+"""Give a command what the user's package managers need in the project's lasting home."""
 
 import contextlib
 import functools
@@ -14,8 +14,8 @@ from .._command import Command, Outcome
 from .._environment import find_program
 from .._executor import Executor
 from .._explain import GIT_IS_READ_ONLY
-from . import _bun, _git, _pnpm, _safety, _yarn, composer, npm
-from ._files import MALFORMED
+from . import _bun, _git, _pnpm, _python, _safety, _yarn, composer, npm
+from ._files import MALFORMED, as_references
 from ._projects import LOCK_FILES, folders_up, workspace_above
 
 # Programs that scripts tend to start. Each may be a link into a folder that is otherwise hidden.
@@ -48,6 +48,7 @@ _HOOKS_REFUSED = re.compile(
     r"|(?:EROFS|EPERM): .{0,300}\.git/hooks/",
     re.IGNORECASE,
 )
+_STASHING = re.compile(r"\bgit\b[^;&|\n]{0,200} stash\b(?! +(?:list|show))")
 
 
 @attrs.frozen
@@ -80,7 +81,7 @@ def hook_notes(output: str) -> list[str]:
 class PackageManagers:
     """Sets up one project's runs as the user's own terminal is, but without their credentials.
 
-    The user's settings are read again for each run.
+    The user's settings are read again for each run, except git's, which are read once.
     """
 
     def __init__(self, executor: Executor) -> None:
@@ -94,13 +95,14 @@ class PackageManagers:
         The command's own variables and files outrank ours. `user` is npm's configuration, if the
         caller has already read it.
         """
-        if not self._executor.policy.confine and "HOME" in self._executor.environment():
+        passed = self._executor.environment() if self._executor.policy.pass_env else {}
+        if not self._executor.policy.confine and "HOME" in passed:
             # The operator has given programs the real home folder, with all that it holds.
             return Prepared(
                 attrs.evolve(command, env=_NO_PROMPTS | dict(command.env)), lambda _: []
             )
         user = user or self._npm()
-        pnpm, yarn, php = _pnpm.settings(), _yarn.settings(), _composer(self._root.path)
+        pnpm, yarn, php = _pnpm.settings(), _yarn.settings(passed), _composer(self._root.path)
         folders = folders_up(self._root.path, self._root.path / command.cwd)
         store = _pnpm.Store(self._executor, pnpm, folders)
         cache = _yarn.GlobalFolder(self._executor, yarn["globalFolder"], self._archives)
@@ -108,11 +110,12 @@ class PackageManagers:
         cache.enter(folders)
 
         files = {
-            ".npmrc": npm.as_file(user.files),
+            ".npmrc": npm.as_file(user.files | as_references(user.credentials, passed)),
             **_pnpm.home_files(pnpm, store.in_sandbox),
             **_yarn.home_files(yarn | {"globalFolder": cache.in_sandbox}, _yarn.yarn_1_settings()),
             **_bun.home_files(_bun.settings()),
             **php.home_files(),
+            **_python.home_files(),
             **self._git_files,
         }
         # The global npmrc is hidden for its credentials, and its settings are in the private one.
@@ -159,7 +162,12 @@ class PackageManagers:
         tables: list[dict[str, Any]] = [own.files | own.variables]
         files = [".npmrc"]
         if user is None:
-            tables += [_pnpm.settings(), _yarn.settings(), _yarn.yarn_1_settings(), _bun.settings()]
+            tables += [
+                _pnpm.settings(),
+                _yarn.settings({}),
+                _yarn.yarn_1_settings(),
+                _bun.settings(),
+            ]
             files += ["pnpm-workspace.yaml", ".yarnrc.yml", "bunfig.toml"]
         for name in files:
             with contextlib.suppress(OSError):
@@ -191,7 +199,7 @@ class PackageManagers:
 def _is_refused_stash(command: Command, outcome: Outcome) -> bool:
     """`git stash` fails without a word where it cannot lock the index."""
     failed = outcome.sandbox is not None and outcome.exit_code == 1
-    return failed and re.search(r"\bgit\b.{0,200} stash\b", command.argv[-1]) is not None
+    return failed and _STASHING.search(command.argv[-1]) is not None
 
 
 def _composer(root: Path) -> composer.UserConfig:

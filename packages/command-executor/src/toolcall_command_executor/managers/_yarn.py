@@ -9,13 +9,22 @@ import contextlib
 import json
 import os
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from .._executor import Executor
 from .._private import names_in, put_file
 from . import npm
-from ._files import MALFORMED, is_malformed, only, read_table, read_text, without_login
+from ._files import (
+    MALFORMED,
+    as_references,
+    is_malformed,
+    only,
+    read_table,
+    read_text,
+    without_login,
+)
 
 _CARRIED = npm.names("""
     approvedGitRepositories checksumBehavior compressionLevel defaultSemverRangePrefix
@@ -34,18 +43,29 @@ KnownArchives = dict[Path, tuple[int, set[str]]]
 """For each project, when its map last changed and which archives it names."""
 
 
-def settings() -> dict[str, Any]:
-    """Return the user's Yarn 4 settings that carry over, with `globalFolder` made absolute."""
+def settings(passed: Mapping[str, str]) -> dict[str, Any]:
+    """Return the user's Yarn 4 settings that carry over, with `globalFolder` made absolute.
+
+    A login carries over only as a reference to one of the `passed` variables.
+    """
+
+    def login(table: object) -> dict[str, Any]:
+        references = as_references(only(table, ["npmAuthToken", "npmAuthIdent"]), passed)
+        return references and references | only(table, ["npmAlwaysAuth"])
+
     table = dict(read_table(_file()))
     for key in _CARRIED:
         variable = os.environ.get("YARN_" + re.sub("([A-Z])", r"_\1", key).upper())
         if variable:
             is_list = key.endswith(("Whitelist", "Packages", "Repositories"))
             table[key] = variable.split(",") if is_list else variable
-    own = only(table, _CARRIED)
-    if isinstance(table.get("npmScopes"), dict):
-        scopes = table["npmScopes"].items()
-        own["npmScopes"] = {name: only(scope, ["npmRegistryServer"]) for name, scope in scopes}
+    own = only(table, _CARRIED) | login(table)
+    for group in ("npmScopes", "npmRegistries"):
+        if isinstance(table.get(group), dict):
+            own[group] = {
+                without_login(name): only(inner, ["npmRegistryServer"]) | login(inner)
+                for name, inner in table[group].items()
+            }
     data = os.environ.get("XDG_DATA_HOME")
     folder = own.get("globalFolder") or (f"{data}/yarn/berry" if data else ".yarn/berry")
     own["globalFolder"] = os.path.join(os.path.expanduser("~"), os.path.expanduser(str(folder)))

@@ -35,7 +35,7 @@ _CARRIED = names("""
     offline omit omit-lockfile-registry-resolved os package-lock prefer-dedupe prefer-offline
     prefer-online proxy registry replace-registry-host save save-exact save-prefix scope
     strict-allow-scripts strict-peer-deps strict-ssl tag
-    disturl nodedir python
+    always-auth disturl nodedir python
 """)
 # Scoped registries, and the mirrors from which install scripts download their binaries.
 _ADDRESS = re.compile(r"@[^:]+:registry|[\w-]+[-_](?:mirror|binary[-_](?:host|site))")

@@ -27,11 +27,18 @@ from .._errors import (
     SandboxUnavailableError,
 )
 from .._executor import Executor
-from .._explain import GIT_IS_READ_ONLY
+from .._explain import GIT_IS_ABOVE, GIT_IS_READ_ONLY, NO_ENGINE
 from .._jobs import Jobs
 from .._sandbox.policy import SandboxPolicy
 from .._text import fit
 from ..managers import PackageManagers
+
+# The executor's notes that another tool can answer: that tool, and the advice to use it.
+_ADVICE = {
+    GIT_IS_READ_ONLY: ("git", "Use the git tool to stage, commit, branch, stash or merge."),
+    GIT_IS_ABOVE: ("git", "The git tool works within the project's folder."),
+    NO_ENGINE: ("docker_tool", "Use docker_tool for the project's Compose services."),
+}
 
 
 # The first base of these two says who can act. The tools' interfaces also promise the second.
@@ -180,10 +187,9 @@ class ProgramCall:
             self.changes = report.changes
 
     def _worded_notes(self) -> list[str]:
-        has_git = "git" in self._programs.project.tools
-        advice = "Use the git tool to change it." if has_git else "Ask the user to change it."
-        notes = dict.fromkeys(self.notes)
-        return [f"{note} {advice}" if note == GIT_IS_READ_ONLY else note for note in notes]
+        tools = self._programs.project.tools
+        advised = {note: f"{note} {way}" for note, (tool, way) in _ADVICE.items() if tool in tools}
+        return [advised.get(note, note) for note in dict.fromkeys(self.notes)]
 
 
 def call_timeout(asked: float | None, default: int | None, cap: int | None) -> float | None:
