@@ -70,3 +70,12 @@ def test_an_attribute_cannot_turn_a_harmless_file_into_another(shop):
     (shop.path / ".mcp.json").write_bytes(servers.encode("cp037"))
     shop.call("add .")
     assert ".mcp.json" not in shop.person("ls-files")
+
+
+@pytest.mark.parametrize("name", [".mcp.json", ".vscode", ".codex", ".claude", "web/.gemini"])
+def test_a_link_that_would_make_its_target_protected_is_not_staged(shop, name):
+    """Another branch could bring the target, with any content, to meet the link in a merge."""
+    (shop.path / name).parent.mkdir(exist_ok=True)
+    (shop.path / name).symlink_to("later"), (shop.path / "latest.js").symlink_to("app.js")
+    shop.ok("add .")
+    assert shop.person("ls-files").split() == ["app.js", "latest.js"]

@@ -35,6 +35,8 @@ def test_no_content_of_the_rest_is_shown(web, shop):
     ):
         with pytest.raises(InvalidToolCallError, match="choose the repository as the root"):
             web.call(command)
+    with pytest.raises(InvalidToolCallError, match="status"):
+        web.call("describe --always --dirty")
     assert "canary" not in str(web.call("log -L1,1:../../api/b.js"))
 
 

@@ -40,6 +40,10 @@ def narrow_reading(git: Git, request: Reading) -> Reading:
         return request
     operands = [word for word in request.words if not word.startswith("-")]
     _require_inside(git, operands)
+    if request.name == "describe" and any(word.startswith("--dirty") for word in request.words):
+        raise InvalidToolCallError(
+            'git describe --dirty would look at files outside the project\'s root. Use "status".'
+        )
     has_paths = "--" in request.words[:-1] or any(
         word.startswith(("-L", ":")) or "*" in word or os.path.lexists(git.folder / word)
         for word in request.words

@@ -13,7 +13,7 @@ from toolcall_spi import ToolExecutionError
 
 from ._git import Difference, Git
 
-UNJUDGED = "it is protected, and its content has not been checked in the form that git would store"
+UNJUDGED = "it is protected, and is a link, is re-encoded by git, or changed just now"
 _MAX_NAMED = 10
 _MAX_SETTINGS_BYTES = 1 << 20
 
@@ -130,13 +130,15 @@ def adds_secret(git: Git, path: str) -> bool:
 def is_unjudged(git: Git, path: str, since: Mark) -> bool:
     """Tell whether a path is protected, and git could store other content than the guard has seen.
 
-    A job could have made the file after the guard last looked, or an attribute could have git
-    convert it from another encoding. Once it is committed, the repository would vouch for it.
+    A job could have made the file after the guard last looked. An attribute could have git convert
+    it from another encoding. If it is a link, another branch could bring its target. Once it is
+    committed, the repository would vouch for it.
     """
     if not git.is_protected(path):
         return False
     own = git.from_root(path)
-    if git.workspace.index.get(own) is None or own in since.changes():
+    entry = git.workspace.index.get(own)
+    if entry is None or entry.is_link or own in since.changes():
         return True
     encoding = git.ask("check-attr", "-z", "working-tree-encoding", "--", str(git.top / path))[2]
     return encoding not in ("unspecified", "unset")
