@@ -53,18 +53,10 @@ def real(session):
     session.run("pytest", "tools/real_projects", "--timeout=1800", *session.posargs)
 
 
-@nox.session(venv_backend="uv")
+@nox.session
 def lowest(session):
-    """Run the tests on the lowest versions that the packages declare."""
-    session.install("--resolution=lowest-direct", *EDITABLE)
-    # Frozen, so that no test dependency can raise one of them unnoticed.
-    session.install("packaging")
-    pins = Path(session.create_tmp(), "pins.txt")
-    pins.write_text(
-        session.run("python", "-m", "release", "pins", env={"PYTHONPATH": "tools"}, silent=True)
-    )
-    session.install(f"--constraints={pins}", *group("test"))
-    session.run("pytest", *(session.posargs or ["--numprocesses=auto"]))
+    """Test packages (all, or those named), each alone on the lowest versions that it declares."""
+    release_tool(session, "lowest", *session.posargs)
 
 
 @nox.session

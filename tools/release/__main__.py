@@ -2,12 +2,9 @@
 
 import argparse
 import sys
-from importlib.metadata import distributions
-
-from packaging.utils import canonicalize_name
 
 from . import building, platforms, tagging
-from .workspace import ReleaseError, find, packages
+from .workspace import ReleaseError, find
 
 
 def main():
@@ -21,7 +18,8 @@ def main():
     command.add_argument("packages", nargs="*", help="folders of packages/")
     command.add_argument("--test", action="store_true", help="also run each package's tests")
     commands.add_parser("build-tag").add_argument("tag")
-    commands.add_parser("pins", help="print the installed versions of the direct dependencies")
+    command = commands.add_parser("lowest", help="test on the lowest declared versions")
+    command.add_argument("packages", nargs="*", help="folders of packages/")
     commands.add_parser("platforms", help="check that no supported platform needs a compiler")
     options = parser.parse_args()
 
@@ -31,15 +29,10 @@ def main():
         building.build([*map(find, options.packages)], test=options.test)
     elif options.command == "build-tag":
         building.build_tag(options.tag)
-    elif options.command == "platforms":
-        platforms.check()
+    elif options.command == "lowest":
+        building.try_lowest([*map(find, options.packages)])
     else:
-        direct = {name for package in packages() for name in package.requirements()}
-        direct -= {package.name for package in packages()}
-        for found in distributions():
-            # A distribution may spell its name otherwise than we do, as PyYAML does.
-            if canonicalize_name(found.name) in direct:
-                print(f"{found.name}=={found.version}")
+        platforms.check()
 
 
 try:

@@ -7,7 +7,7 @@ import tempfile
 import tomllib
 from pathlib import Path
 
-from packaging.utils import parse_wheel_filename
+from packaging.utils import canonicalize_name, parse_wheel_filename
 
 from testing.readme import blocks
 
@@ -51,6 +51,17 @@ def build_tag(tag):
     _try_alone(package, [wheel, *oldest], test=True)
 
 
+def try_lowest(chosen):
+    """Test each package on the lowest versions that it declares, those of its extras too.
+
+    Each has a venv of its own, since one package's dependency would raise another's.
+    """
+    for package in chosen or packages():
+        sources = [f"--editable={each.path}" for each in [*package.siblings(), package]]
+        others = [r for name, r in package.declared().items() if name not in package.bounds()]
+        _try_alone(package, ["--resolution=lowest-direct", *sources, *others], test=True)
+
+
 def _wheel(package):
     # With no target named, `build` makes the wheel from the sdist, which tests both.
     tool("build", "--quiet", "--installer=uv", "--outdir", DIST, package.path)
@@ -77,5 +88,15 @@ def _try_alone(package, to_install, *, test):
         if test:
             root = tomllib.loads(Path("pyproject.toml").read_text("utf-8"))
             extra = [r for c in (root, package.config) for r in c["dependency-groups"]["test"]]
-            tool("uv", "pip", "install", "--quiet", "--python", python, *extra)
+            # What the package declares is held, so that no test dependency raises it unnoticed.
+            (pins := Path(scratch, "pins.txt")).write_text(_pins(package, python))
+            tool("uv", "pip", "install", "--quiet", "--python", python, "-c", pins, *extra)
             run(python, "-m", "pytest", "-q", "--numprocesses=auto", package.path, env=env)
+
+
+def _pins(package, python):
+    """Return a constraints file with the installed version of all that the package declares."""
+    freeze = [sys.executable, "-m", "uv", "pip", "freeze", "--python", python]
+    declared = {*map(canonicalize_name, package.declared())}
+    lines = subprocess.check_output(freeze, text=True).splitlines()
+    return "\n".join(line for line in lines if line.partition("==")[0] in declared)

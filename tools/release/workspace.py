@@ -40,12 +40,16 @@ class Package:
         """Return what the package always needs, by name."""
         return {r.name: r for r in map(Requirement, self.config["project"]["dependencies"])}
 
-    def bounds(self):
-        """Return the requirements on packages of ours, by name, those of the extras too."""
+    def declared(self):
+        """Return what the package or one of its extras needs, by name."""
         extras = self.config["project"].get("optional-dependencies", {}).values()
         optional = {r.name: r for extra in extras for r in map(Requirement, extra)}
+        return optional | self.requirements()
+
+    def bounds(self):
+        """Return those of the declared requirements that name a package of ours."""
         ours = {other.name for other in packages()}
-        return {name: r for name, r in (optional | self.requirements()).items() if name in ours}
+        return {name: r for name, r in self.declared().items() if name in ours}
 
     def siblings(self):
         """Return the packages of ours that this one can need, directly or not."""

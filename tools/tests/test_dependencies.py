@@ -6,7 +6,6 @@ from importlib.metadata import packages_distributions
 from pathlib import Path
 
 import pytest
-from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from release.workspace import Package
@@ -35,13 +34,8 @@ def providers():
 
 @pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
 def test_every_import_is_declared(folder, providers):
-    project = Package(folder).config["project"]
-    extras = [line for extra in project.get("optional-dependencies", {}).values() for line in extra]
-    names = [
-        project["name"],
-        *(Requirement(line).name for line in project["dependencies"] + extras),
-    ]
-    declared = {*map(canonicalize_name, names)}
+    package = Package(folder)
+    declared = {*map(canonicalize_name, [package.name, *package.declared()])}
 
     def is_declared(module):
         candidates = [module, COMES_WITH.get(module, module), *providers.get(module, ())]
