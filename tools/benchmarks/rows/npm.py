@@ -11,7 +11,6 @@ from testing.npm import Registry, project
 from toolcall_spi import Toolbox
 
 COMMANDS = {
-    "run build": "npm run, a script that does next to nothing",
     "ls": "npm ls, 50 packages",
     "ci --prefer-offline": "npm ci, 50 packages",
 }
@@ -26,10 +25,7 @@ def rows(work):
             ".npmrc": f"registry={registry.url}\naudit=false\nfund=false\nupdate-notifier=false\n",
             ".env": "API_KEY=k7Hq2mZp9xW4\n",
         }
-        scripts = {"build": "node -p 6*7"}
-        ours = project(
-            work / "ours", files, dependencies=dict.fromkeys(names, "*"), scripts=scripts
-        )
+        ours = project(work / "ours", files, dependencies=dict.fromkeys(names, "*"))
         subprocess.run(["git", "init", "-q", ours], check=True)
         theirs = shutil.copytree(ours, work / "theirs")
         box = Toolbox.for_project(ours, only=["npm_tool"])
@@ -55,6 +51,7 @@ def rows(work):
                     "bare npm": functools.partial(bare, command),
                 },
                 targets={"bare npm": 1 / 1.15},
+                rounds=7,
                 # Without the time taken, and the first line, which may name the folder.
                 answer=lambda name, stdout: stdout.partition(" in ")[0].splitlines()[1:],
             )

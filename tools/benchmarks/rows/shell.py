@@ -31,6 +31,7 @@ def rows_in(project, size, srt):
                 "srt": lambda: bare(*srt, "true"),
             },
             targets={"srt": 10},
+            rounds=11,
             pause=0.3,
         )
         yield Row(
@@ -40,6 +41,7 @@ def rows_in(project, size, srt):
                 "bare npm": lambda: bare("npm", "run", "nothing"),
             },
             targets={"bare npm": 1 / 1.15},
+            rounds=11,
             pause=0.3,
         )
     finally:
