@@ -112,7 +112,29 @@ def find_toolchain(
         entries.insert(0, beside)
     found = Toolchain(os.pathsep.join(entries) if beside in entries[:1] else env["PATH"])
     _add_users_variables(found)
+    _add_version_managers(found, entries, home, root)
+    for entry in entries:
+        if not any(within(entry, folder) for folder in (*system, *found.paths)):
+            # At home, a `bin` may be any project's, with its keys and settings beside it.
+            is_conda = os.path.isdir(os.path.join(os.path.dirname(entry), "conda-meta"))
+            at_home = within(os.path.realpath(entry), home)
+            found.paths += _installation(entry, home, settings=is_conda or not at_home)
+    # A link on PATH can lead to an installation that is not beside it, as those of pipx do.
+    named = filter(None, (find_program(name, root) for name in others if "/" not in name))
+    for each in (program, *(other for other in named if not _in_system(other, system))):
+        for file in _with_interpreter(each, found.search_path, root):
+            found.paths.append(file)
+            if not _in_system(file, system):
+                found.paths += _installation_of(file, home, is_main=each == program)
+    for variable, (usual, inner) in _PYTHONS.items():
+        found.paths.append(os.path.join(os.environ.get(variable) or f"{home}/{usual}", inner))
+    found.paths += (env[name] for name in CERTIFICATE_VARIABLES if name in env)
+    found.paths = _openable(found.paths, root)
+    return found
 
+
+def _add_version_managers(found: Toolchain, entries: list[str], home: str, root: str) -> None:
+    """Open the folder of each version manager whose shims are among the entries of PATH."""
     for variable, usual in _MANAGERS.items():
         folder = os.path.abspath(os.environ.get(variable) or os.path.join(home, usual))
         if any(within(entry, folder) for entry in entries):
@@ -129,32 +151,21 @@ def find_toolchain(
         found.env["RUSTUP_HOME"] = os.environ.get("RUSTUP_HOME") or f"{home}/.rustup"
         found.paths.append(found.env["RUSTUP_HOME"])
 
-    for entry in entries:
-        if not any(within(entry, folder) for folder in (*system, *found.paths)):
-            # At home, a `bin` may be any project's, with its keys and settings beside it.
-            is_conda = os.path.isdir(os.path.join(os.path.dirname(entry), "conda-meta"))
-            at_home = within(os.path.realpath(entry), home)
-            found.paths += _installation(entry, home, settings=is_conda or not at_home)
-    files = dict.fromkeys(_with_interpreter(program, found.search_path, root), True)
-    for other in filter(None, (find_program(name, root) for name in others if "/" not in name)):
-        if not any(within(resolve(other)[0], folder) for folder in system):
-            files = dict.fromkeys(_with_interpreter(other, found.search_path, root), False) | files
-    for file, is_main in files.items():
-        real = resolve(file)[0]
-        found.paths.append(file)
-        if any(within(real, folder) for folder in system):
-            continue
-        package, modules, _ = real.partition("/node_modules/")
-        if modules:
-            found.paths.append(package + "/node_modules")
-        elif os.path.basename(os.path.dirname(real)) == "bin":
-            settings = is_main or not within(real, home)
-            found.paths += _installation(os.path.dirname(real), home, settings=settings)
-    for variable, (usual, inner) in _PYTHONS.items():
-        found.paths.append(os.path.join(os.environ.get(variable) or f"{home}/{usual}", inner))
-    found.paths += (env[name] for name in CERTIFICATE_VARIABLES if name in env)
-    found.paths = _openable(found.paths, root)
-    return found
+
+def _in_system(path: str, system: list[str]) -> bool:
+    real = resolve(path)[0]
+    return any(within(real, folder) for folder in system)
+
+
+def _installation_of(file: str, home: str, *, is_main: bool) -> list[str]:
+    """Return the folders that a program needs, given where its file really lies."""
+    real = resolve(file)[0]
+    package, modules, _ = real.partition("/node_modules/")
+    if modules:
+        return [f"{package}/node_modules"]
+    if os.path.basename(os.path.dirname(real)) != "bin":
+        return []
+    return _installation(os.path.dirname(real), home, settings=is_main or not within(real, home))
 
 
 def add_browsers(found: Toolchain, root: str) -> None:
@@ -178,12 +189,14 @@ def add_browsers(found: Toolchain, root: str) -> None:
 def _openable(paths: Iterable[str], root: str) -> list[str]:
     """Keep the paths that exist and that hold no more than a toolchain."""
     wide = (os.path.realpath(os.path.expanduser("~")), root, "/tmp")
-    existing = (p for p in dict.fromkeys(paths) if os.path.isabs(p) and os.path.exists(p))
-    return [
-        os.path.normpath(path)
-        for path in existing
-        if not inside(path, root) and not any(within(w, resolve(path)[0]) for w in wide)
-    ]
+    kept = []
+    for path in dict.fromkeys(paths):
+        if os.path.isabs(path) and os.path.exists(path):
+            real, links = resolve(path)
+            is_projects = any(within(step, root) for step in (real, *links))
+            if not is_projects and not any(within(folder, real) for folder in wide):
+                kept.append(os.path.normpath(path))
+    return kept
 
 
 def _add_users_variables(found: Toolchain) -> None:
@@ -207,6 +220,7 @@ def _needs_its_own_folder(program: str, root: str) -> bool:
 
 
 def _installation(folder: str, home: str, *, settings: bool) -> list[str]:
+    """Return a folder of programs, and what they need beside it if it is a `bin`."""
     prefix, name = os.path.split(folder)
     if name != "bin" or os.path.realpath(prefix) == home:
         return [folder]
