@@ -30,6 +30,8 @@ TYPICAL = {
     "GF_SECURITY_ADMIN_PASSWORD": "grafana",
     "STORAGE_KEY": "settings",
     "JWT_SECRET": "secret",
+    "API_TOKEN": "access_token",
+    "SECRET_KEY": "secret_key",
     "MAIL_PASSWORD": "Tr0ub4dor&3",
 }
 ALPHANUMERIC = string.ascii_letters + string.digits

@@ -64,6 +64,12 @@ def test_an_edit_that_spells_out_a_hidden_value_is_told_to_use_the_mask(shop):
     assert "matched only by its mask" in result["message"]
 
 
+@pytest.mark.parametrize(("path", "codec"), [(".env", "utf-8"), ("notes", "utf-16-le")])
+def test_base64_of_a_secret_is_refused_with_the_way_to_read_it(shop, path, codec):
+    shop.put(".env", ENV), shop.put(path, ENV.encode(codec))
+    assert "Read it as text" in shop.read(path, encoding="base64")["message"]
+
+
 def test_an_npmrc_without_a_token_is_read_as_it_is(shop):
     shop.put(".npmrc", text := "registry=https://r.test/\nlegacy-peer-deps=true\n")
     assert shop.read(".npmrc")["content"] == text

@@ -144,7 +144,8 @@ class _Reader:
 
     def _base64(self, path: str) -> Result:
         self._scope.require_binary()
-        data = self._scope.root.read(path, self._settings.max_file_size_bytes)
+        root = self._secrets.opened(self._scope.root, path)
+        data = root.read(path, self._settings.max_file_size_bytes)
         self._secrets.require_no_secret(path, data)
         try:
             return _encoded(data) | (_images.describe(data) if _images.format_of(data) else {})

@@ -197,6 +197,17 @@ def test_a_value_that_is_an_ordinary_word_is_masked_only_beside_its_key(secrets,
     assert secrets.redact(real) == secrets.mask("a.log", real) == beside.format(*[MASK] * 4)
 
 
+@pytest.mark.parametrize(
+    "line", ["JWT_SECRET=jwt_secret", "API_TOKEN=accessToken", "COOKIE_SECRET=cookie-secret"]
+)
+def test_a_stand_in_that_reads_like_its_key_leaves_source_code_alone(secrets, put, line):
+    put(".env", line)
+    key, _, value = line.partition("=")
+    source = f"sign(get_{value}(), secret={value})"
+    assert secrets.mask("a.py", source) == source
+    assert secrets.redact(line) == secrets.mask(".env", line) == f"{key}={MASK}"
+
+
 def test_a_long_word_that_names_nothing_in_the_project_is_masked_everywhere(secrets, put):
     put(".env", "ADMIN_PASSWORD=swordfishes\n")
     assert secrets.redact("tried swordfishes") == f"tried {MASK}"

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from urllib.parse import unquote
 
 from ._hidden import Hidden, hidden_in_composer_json, hidden_in_configuration, hidden_in_settings
-from ._keys import is_descriptive_key, is_secret_key, may_name_a_slot
+from ._keys import is_descriptive_key, is_secret_key, may_name_a_slot, only_names_a_secret
 from ._syntax import parse
 from ._values import (
     is_password,
@@ -146,10 +146,12 @@ class Findings:
                 self.unproven.add((hidden.key, value))
 
     def _add_secret(self, key: str, value: str) -> None:
+        """Sort a secret by how likely the same text is to stand for something else."""
         if is_unset(value) or is_path(value):
             return
         self.keyed.add((key, value))
-        if is_placeholder(value) or (may_name_a_slot(key) and is_words(value)):
+        names_a_slot = may_name_a_slot(key) and is_words(value)
+        if is_placeholder(value) or names_a_slot or only_names_a_secret(key, value):
             self.pairs.add((key, value))
         elif value.isalpha() and is_words(value) and len(value) <= _LONGEST_COMMON_WORD:
             self.pairs.add((key, value))

@@ -167,7 +167,7 @@ class SecretKeeper:
 
     def require_no_secret(self, path: StrPath, data: bytes) -> None:
         """Raise `MaskError` if these bytes of a file hold anything that `mask` would hide."""
-        if self._spans(self._treatment(path), decode(data)):
+        if self._spans(self._treatment(path), decode(data).replace("\0", "")):
             raise MaskError(
                 "The file holds a secret, which cannot be masked in this form. Read it as text. "
                 "The operator can allow it with the project setting allow_secret_paths."

@@ -38,6 +38,10 @@ _SLOT = re.compile(
     r"(?:^|\b(?:storage|store|session|cookie|state|query|object|map|lookup|redis|queue|config"
     r"|settings|index|group|project|theme|locale|translation|lock|meta|field|id) )keys?$"
 )
+_WORDS_OF_NAMES = (
+    *("access", "admin", "api", "app", "auth", "client", "database", "db", "jwt", "key", "pass"),
+    *("password", "private", "refresh", "root", "secret", "session", "token", "user"),
+)
 
 
 def _words(name: str) -> list[str]:
@@ -60,6 +64,15 @@ def is_descriptive_key(name: str) -> bool:
     """Whether the name announces a host, a name, a mode or the like: `DB_HOST`, `APP_ENV`."""
     words = _words(name)
     return bool(words and (_DESCRIPTIVE.fullmatch(words[-1]) or _NPM_OPTION.fullmatch(name)))
+
+
+def only_names_a_secret(key: str, value: str) -> bool:
+    """Whether the value is a stand-in that reads like its key, as in `JWT_SECRET=jwt_secret`.
+
+    Source code has such names too, so they cannot be masked wherever they stand.
+    """
+    is_name = re.fullmatch(r"[A-Za-z_.-]+", value) is not None
+    return is_name and {*_words(value)} <= {*_words(key), *_WORDS_OF_NAMES}
 
 
 def may_name_a_slot(name: str) -> bool:
