@@ -80,12 +80,12 @@ def rows(work):
     yield Row("Start a confined command", contenders, targets={"srt": 20})
 
 
-def install_srt(folder):
+def install_srt(folder, allowed=()):
     """Return the argv prefix. On Linux srt also needs bubblewrap, socat and ripgrep."""
     install = ["npm", "install", "--prefix", folder, "--silent", "--ignore-scripts", SRT]
     subprocess.run(install, check=True)
     settings = {
-        "network": {"allowedDomains": [], "deniedDomains": []},
+        "network": {"allowedDomains": [*allowed], "deniedDomains": []},
         "filesystem": {"denyRead": [], "allowWrite": ["."], "denyWrite": []},
     }
     (folder / "settings.json").write_text(json.dumps(settings))
