@@ -14,6 +14,7 @@ import time
 
 TERMINATE, KILL = b"T", b"K"
 _PR_SET_CHILD_SUBREAPER = 36
+_BY_NAME_QUIETLY = 2 | 0x40000000  # SANDBOX_FILTER_GLOBAL_NAME and SANDBOX_CHECK_NO_REPORT
 
 
 def descendants(ancestor: int, marker: str = "") -> list[int]:
@@ -45,18 +46,44 @@ def status(pid: int) -> list[bytes]:
 
 
 def from_ps(ancestor: int, marker: str) -> list[tuple[int, int]]:
-    """List processes with their parents. macOS hands orphans to launchd, so one that has the
-    run's marker in its environment counts as the ancestor's child."""
+    """List processes with their parents.
+
+    macOS hands orphans to launchd, so one that has the run's marker counts as the ancestor's child.
+    `ps` hides the environment of Apple's own programs, so their sandbox is asked for it as well.
+    """
     import subprocess
+
+    def is_marked(row: list[bytes]) -> bool:
+        return os.fsencode(marker) in row or (row[1] == b"1" and sandbox_has(int(row[0]), marker))
 
     argv = ["/bin/ps", "axeww", "-o", "pid=", "-o", "ppid=", "-o", "command="]
     with subprocess.Popen(argv, stdout=subprocess.PIPE, env={}) as ps:
         rows = [line.split() for line in ps.communicate()[0].splitlines()]
     return [
-        (int(row[0]), ancestor if os.fsencode(marker) in row else int(row[1]))
+        (int(row[0]), ancestor if marker and is_marked(row) else int(row[1]))
         for row in rows
         if len(row) > 2 and (row[0] + row[1]).isdigit() and int(row[0]) not in (ps.pid, ancestor)
     ]
+
+
+def service_name(scratch: str) -> str:
+    """Return the name of a Mach service that only the sandbox of one run on macOS may look up."""
+    return os.path.basename(scratch)
+
+
+def sandbox_has(pid: int, marker: str) -> bool:
+    """Whether a process is in the macOS sandbox of the run that has this marker."""
+    if sys.platform != "darwin":
+        return False
+    import ctypes
+
+    check = ctypes.CDLL(None).sandbox_check
+    check.argtypes = [ctypes.c_int, ctypes.c_char_p, ctypes.c_int]  # The name is variadic.
+    name = os.fsencode(service_name(marker))
+    # A process without a sandbox may look up any name, and one in another sandbox neither of these.
+    # In this order, a process that ends between the two questions is not taken for ours.
+    answers = [check(pid, b"mach-lookup", _BY_NAME_QUIETLY, each) for each in (name + b"-", name)]
+    return answers == [1, 0]
 
 
 def send(pids: list[int], number: int) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Set
 
 import attrs
 
+from .._supervisor import service_name
 from .launch import Access
 
 # `(deny default)` leaves out process-info-pidinfo, which shows another process's environment.
@@ -77,6 +78,8 @@ def profile(access: Access, scratch: str, loopback: Loopback | None = None) -> s
     grants = [(path, _READ) for path in (*map(os.path.realpath, access.read), access.root)]
     grants += ((path, _WRITE) for path in (*writable, *own))
     rules = [_BASE, *_network(access, loopback), f"(allow {_READ} file-write* {_MKTEMP})"]
+    # There is no such service. The supervisor knows the run's processes by this right.
+    rules.append(f"(allow mach-lookup (global-name {_quote(service_name(scratch))}))")
     rules += (_allow(*grant) for grant in grants)
     for path in sorted(access.hidden):  # A folder comes before what it holds.
         rules.append(f"(deny file-read-data file-write* (subpath {_quote(path)}))")
