@@ -234,8 +234,21 @@ def test_a_file_in_a_folder_that_was_moved_since_waits_for_that_move(shop):
     assert shop.tree() == {}
 
 
+def test_a_move_that_the_person_has_followed_up_is_not_forced_back(shop):
+    shop.put("d/a"), shop.put("b"), shop.put("c")
+    shop.move("d/a", "a2"), shop.move("b", "b2"), shop.move("c", "c2")
+    (shop.path / "d").rmdir(), shop.put("d")
+    (shop.path / "b2").rename(shop.path / "b"), (shop.path / "c2").unlink()
+    before = shop.tree()
+    assert not shop.undo("a2")["ok"]
+    assert "already as it was" in shop.undo("b2")["message"]
+    assert "is gone there" in shop.undo("c2")["message"]
+    assert shop.tree() == before
+
+
 def test_a_secret_file_that_the_model_made_can_be_deleted_with_undo(shop):
     shop.write("src/mocks/auth.json", "{}"), shop.put("src/mocks/other.js")
+    shop.put("src/node_modules/tls/test/server.key")
     before = shop.tree()
     assert shop.delete("src/mocks/auth.json")["ok"]
     assert shop.undo("src/mocks/auth.json")["ok"]

@@ -147,6 +147,28 @@ def test_undo_refuses_by_name_what_has_changed_since_and_writes_nothing(shop, pu
     assert shop.tree() == before | {"a": (before["a"][0], b"text")}
 
 
+def test_permissions_that_were_changed_again_are_a_conflict(shop, put):
+    put("a").chmod(0o644)
+    change = shop.change("chmod 755 a")
+    shop.sh("chmod 600 a")
+    with pytest.raises(UndoError, match=f"'a' has changed since change {change}"):
+        shop.undo(change)
+
+
+def test_a_file_in_the_place_of_a_build_folder_goes_although_the_folder_cannot_return(app):
+    message = app.undo(app.change("rm -r node_modules; echo x > node_modules")).message
+    assert "cannot bring back 'node_modules'" in message
+    assert "node_modules" not in app.tree()
+
+
+def test_a_fifo_in_a_files_place_is_left_alone(shop, put):
+    put("a")
+    change = shop.change("rm a")
+    shop.sh("mkfifo a")
+    with pytest.raises(UndoError, match="'a' has changed since"):
+        shop.undo(change)
+
+
 def test_a_new_folder_stays_if_it_has_been_put_to_use(shop, put):
     change = shop.change("mkdir new; touch new/a")
     put("new/mine")
