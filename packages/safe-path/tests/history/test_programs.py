@@ -135,6 +135,15 @@ def test_the_lists_are_bounded_and_the_undo_is_not(shop):
     assert shop.tree() == {}
 
 
+def test_in_a_long_list_a_whole_folder_stands_for_its_files(shop, put):
+    for number in range(40):
+        put(f"lang/{number % 2}/{number}")
+    put("notes/a"), put("src/a"), put("src/b")
+    changes = shop.call("mv lang languages; rm -r notes src/a").changes
+    assert (changes["added"], changes["deleted"]) == (["languages/"], ["lang/", "notes/", "src/a"])
+    assert "more" not in changes
+
+
 def test_undo_refuses_by_name_what_has_changed_since_and_writes_nothing(shop, put):
     put("a"), put("b"), put("c"), put("d")
     change = shop.change("echo x | tee a b d new; rm c")

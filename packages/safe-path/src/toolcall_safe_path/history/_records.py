@@ -153,30 +153,48 @@ def net_steps(steps: Iterable[Step]) -> list[Step]:
 
     A folder that came or went with its contents is left out, since they stand for it.
     """
-    merged: dict[str, Step] = {}
-    for step in steps:
-        first = merged.get(step.path)
-        merged[step.path] = attrs.evolve(step, before=first.before) if first else step
-    parents = {split(p)[0] for step in merged.values() for p in (step.path, step.destination) if p}
-
-    def is_implied(step: Step) -> bool:
-        came_or_went = step.before is None or step.after is None
-        return step.is_folder and came_or_went and step.path in parents
-
-    return [step for _, step in sorted(merged.items()) if step.destination or not is_implied(step)]
+    merged = _merged(steps)
+    parents = {split(p)[0] for step in merged for p in (step.path, step.destination) if p}
+    implied = _whole_folders(merged) & parents
+    return [step for step in merged if step.path not in implied]
 
 
 def outline(change: int, steps: Iterable[Step]) -> dict[str, Any]:
-    """Return a result's `changes`: the id, short lists of paths, and how many `more` there are."""
+    """Return a result's `changes`: the id, short lists of paths, and how many `more` there are.
+
+    In a list that would be too long, a folder that came or went stands for all that it held.
+    """
+    merged = _merged(steps)
     lists: dict[str, list[str]] = {"added": [], "modified": [], "deleted": []}
-    for step in sorted(net_steps(steps), key=lambda step: step.rebuildable):
+    for step in sorted(net_steps(merged), key=lambda step: step.rebuildable):
         slash = "/" if step.is_folder else ""
         kind = "added" if step.before is None else "modified" if step.after else "deleted"
         lists[kind].append(step.path + slash)
         if step.destination:
             lists["added"].append(step.destination + slash)
     result: dict[str, Any] = {"id": change}
+    folders, more = _whole_folders(merged), 0
     for kind, paths in lists.items():
-        result[kind] = [printable_path(path) for path in paths[:MAX_LISTED_PATHS]]
-    more = sum(len(paths[MAX_LISTED_PATHS:]) for paths in lists.values())
+        listed = _by_folder(paths, folders) if len(paths) > MAX_LISTED_PATHS else paths
+        result[kind] = [printable_path(path) for path in listed[:MAX_LISTED_PATHS]]
+        more += len(listed[MAX_LISTED_PATHS:])
     return result | {"more": more} if more else result
+
+
+def _merged(steps: Iterable[Step]) -> list[Step]:
+    merged: dict[str, Step] = {}
+    for step in steps:
+        first = merged.get(step.path)
+        merged[step.path] = attrs.evolve(step, before=first.before) if first else step
+    return [merged[path] for path in sorted(merged)]
+
+
+def _whole_folders(steps: list[Step]) -> set[str]:
+    """Return the folders that were made or deleted."""
+    return {s.path for s in steps if s.is_folder and not (s.destination or (s.before and s.after))}
+
+
+def _by_folder(paths: list[str], folders: set[str]) -> list[str]:
+    """Replace the paths that lie in some of these folders by the outermost one."""
+    tops = ([f"{parent}/" for parent in parents_of(path) if parent in folders] for path in paths)
+    return [*dict.fromkeys(top[-1] if top else path for path, top in zip(paths, tops, strict=True))]
