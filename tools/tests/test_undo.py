@@ -182,6 +182,27 @@ def test_random_scripts_and_file_calls_undone_in_reverse_restore_each_tree(proje
     assert tree_of(project) == last
 
 
+@pytest.mark.faults
+@pytest.mark.parametrize("seed", range(fault_rounds(2)))
+def test_any_undo_among_the_persons_edits_is_refused_whole_or_can_be_undone(project, box, seed):
+    put(project, {"a": "text", "d/a": "text\r\n", "d/e/f": "text", ".env": "PORT=1\n"})
+    choice = random.Random(seed)
+    for number in range(40):
+        tool, arguments, _ = random_call(choice)
+        if tool == "shell" and choice.random() < 0.3:
+            person = ["sh", "-c", arguments["command"]]
+            subprocess.run(person, cwd=project, stderr=subprocess.DEVNULL, check=False)
+        else:
+            box.call(tool, arguments)
+        which = {"change": choice.randint(1, number + 1), "path": choice.choice(NAMES)}
+        which = dict(choice.sample(sorted(which.items()), choice.randint(1, 2)))
+        before = tree_of(project)
+        result = box.call("file_undo", which | {"skip_changed": choice.random() < 0.5})
+        if "changes" in result:
+            undo(box, change=result["changes"]["id"])
+        assert tree_of(project) == before, (number, which, result)
+
+
 def test_what_a_job_changes_between_calls_is_kept_and_marked(project, box):
     put(project, {"notes.md": "mine"})
     script = "echo ready; while [ ! -e go ]; do sleep 0.02; done; rm notes.md; sleep 600"
