@@ -93,7 +93,10 @@ class Activities:
             self._compare(ours=frozenset(ours))
 
     def _forget_installed(self, change: int) -> None:
-        """Installers write their records last, so a look meanwhile takes packages for sources."""
+        """Drop the steps that added installed packages.
+
+        An installer writes its record last, so a comparison during the call took them for sources.
+        """
         added = (step for step in self._journal.steps(change) if step.before is None)
         self._journal.remove([s for s in added if self._index.role(s.path) == "dependency"])
 
@@ -115,6 +118,7 @@ class Activities:
         cancelled: Callable[[], bool] | None = None,
         progress: Callable[[str], object] | None = None,
     ) -> None:
+        """Update the copy of the tree, and record what differs under whatever was running."""
         running = self._all()
         folder = self._store.folder / "running"
         dead = [a for a in running if LiveFile.read(folder / a.name) is None]
@@ -126,7 +130,8 @@ class Activities:
             nonlocal change
             if ours:
                 steps = [s for s in steps if ours.isdisjoint([s.path, *parents_of(s.path)])]
-            if owner is None:  # Or a server's log would make a change between any two calls.
+            # A server's log would otherwise make a change between any two calls.
+            if owner is None:
                 steps = [step for step in steps if not step.rebuildable]
             if not steps:
                 return

@@ -102,6 +102,7 @@ class Reader:
             os.close(fd)
 
     def names_in(self, folder: str) -> list[str]:
+        """Return the names in a folder, as the disk spells them."""
         parent, name = self._enter(folder)
         fd = os.open(name, LIST, dir_fd=parent)
         try:
@@ -205,6 +206,7 @@ class Writer:
         self._root.index.notice(path)
 
     def set_permissions(self, path: str, mode: int) -> None:
+        """Give a file or a folder the permissions of this `st_mode`, even one that is closed."""
         with self._root._locate(path, follow=False) as at:
             try:
                 fd = at.open(READ)

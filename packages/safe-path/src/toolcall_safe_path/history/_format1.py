@@ -38,12 +38,15 @@ class DamagedError(StateError):
 
 
 class OldSnapshot(NamedTuple):
+    """A finished snapshot of format 1, in the folder `home`."""
+
     home: Path
     taken: int
     """When, in nanoseconds since the epoch."""
     size: int
 
     def header(self) -> dict[str, Any]:
+        """Return the content of `snapshot.json`, or raise `StateError`."""
         with _reading():
             header: dict[str, Any] = json.loads((self.home / "snapshot.json").read_bytes())
             if header["format"] != 1:
@@ -79,6 +82,7 @@ def old_snapshots(root: Path, purpose: str) -> list[OldSnapshot]:
 
 
 def remove_home(home: Path) -> None:
+    """Delete a snapshot's folder. Its header goes first, so that half of one never counts."""
     with contextlib.suppress(OSError):
         (home / "snapshot.json").unlink()
     shutil.rmtree(home, ignore_errors=True)

@@ -20,6 +20,7 @@ _NOT_AN_UNDO = "(SELECT undoes FROM changes WHERE id = change) IS NULL"
 
 
 def version_from(mode: int, size: int, digest: bytes, loss: str | None) -> Version | None:
+    """Return the version that four columns hold, or None if nothing was there."""
     return Version(mode, size, digest, Loss(loss) if loss else None) if mode else None
 
 
@@ -84,14 +85,17 @@ class Journal:
         self.contents.release(v.digest for s in steps for v in (s.before, s.after) if v)
 
     def forget(self, change: int) -> None:
+        """Delete a change, with its steps and the content that only they needed."""
         self.remove(self.steps(change))
         self.store.run("DELETE FROM changes WHERE id = ?", change)
 
     def drop_if_empty(self, change: int) -> None:
+        """Delete a change if it has no steps."""
         if not self.store.one("SELECT 1 FROM steps WHERE change = ?", change):
             self.store.run("DELETE FROM changes WHERE id = ?", change)
 
     def set_doubt(self, change: int, doubt: Doubt) -> None:
+        """Note why some of a change may not be its call's work."""
         self.store.run("UPDATE changes SET doubt = ? WHERE id = ?", doubt, change)
 
     def mark_undone(self, steps: Sequence[Step]) -> None:
@@ -109,6 +113,7 @@ class Journal:
             change, undone = self.change(change.undoes), not undone
 
     def change(self, number: int) -> Change | None:
+        """Return the change with this id, or None."""
         found = self._changes("id = ?", number) if 0 < number < 1 << 63 else []
         return found[0] if found else None
 

@@ -146,6 +146,7 @@ class UndoPlan:
         return all(name in self._reader.names_in(folder) for folder, name in parts)
 
     def _is_last_copy(self, now: Version, left: Version | None) -> bool:
+        """Tell whether a file holds content that would be gone for good if it were replaced."""
         if now.loss:
             return now.loss is not Loss.SECRET_LINK  # That content has the secret's name too.
         return bool(left and left.digest in self._unkept and not self._contents.has(left.digest))
@@ -158,6 +159,7 @@ class UndoPlan:
     def _present(
         self, path: str, status: os.stat_result | None, wanted: Version | None, left: Version | None
     ) -> Version | None:
+        """Store what a path holds now, and return that version."""
         if status is None:
             return None
         if not can_be_kept(status.st_mode):
@@ -199,6 +201,7 @@ class UndoPlan:
         self.settled.add(source)
 
     def _check_rules(self, *, skips_protected: bool) -> None:
+        """Check all paths at once, which is quick, and one by one only if some are protected."""
         try:
             self._rules.deleting.check_new(self._removals())
             self._rules.writing.check_new(self._arrivals())
@@ -227,6 +230,7 @@ class UndoPlan:
                 self._drop(path)
 
     def _keep_occupied_folders(self) -> None:
+        """Drop the removal of each folder that would not be empty by then."""
         moved = self.move[0].path if self.move else None
         for path, step in sorted(self.steps.items(), reverse=True):
             if not (step.before and step.before.is_folder) or _same_type(step.before, step.after):

@@ -120,6 +120,13 @@ class Recording:
     def _record(
         self, destroyed: str | None, build: Callable[[Reader], list[Step]], is_atomic: bool = True
     ) -> Iterator[str]:
+        """Store the steps that `build` returns, and then let the caller make them.
+
+        Args:
+            destroyed: The path to note as lost if the steps cannot be stored.
+            build: Stores the content, and returns the steps.
+            is_atomic: Whether a failure of the caller's block means that nothing happened.
+        """
         if not self._policy.undo:
             yield ""
             return

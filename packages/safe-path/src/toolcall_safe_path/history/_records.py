@@ -66,6 +66,7 @@ class Version(NamedTuple):
 
     @property
     def is_folder(self) -> bool:
+        """Whether it is a folder."""
         return stat.S_ISDIR(self.mode)
 
 
@@ -93,11 +94,14 @@ class Step:
     rebuildable: bool = False
     """Whether a program can make it again, as with build output and logs."""
     undone: bool = False
+    """Whether it has been taken back. A step that has not is said to be in force."""
     id: int = 0
+    """Grows with each step that is stored. It is 0 before that, and so is `change`."""
     change: int = 0
 
     @property
     def is_folder(self) -> bool:
+        """Whether nothing but a folder was there, before and after."""
         return all(version.is_folder for version in (self.before, self.after) if version)
 
 
@@ -119,6 +123,7 @@ class Change:
 
     @property
     def possibly_the_persons(self) -> bool:
+        """Whether it may hold the person's own work, so that only its id takes it back."""
         return self.doubt in (Doubt.BACKGROUND, Doubt.INTERRUPTED)
 
 

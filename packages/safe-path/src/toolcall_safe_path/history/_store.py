@@ -115,6 +115,7 @@ class Store:
             raise self._explain(error, self.folder) from error
 
     def run_many(self, statement: str, rows: Sequence[Sequence[object]]) -> None:
+        """Run one statement for each row of values."""
         assert self._connection
         try:
             self._connection.database.executemany(statement, rows)
@@ -132,9 +133,11 @@ class Store:
         return int(self.one("SELECT last_insert_rowid()"))
 
     def fact(self, name: str) -> Any:
+        """Return a named value that the store keeps about itself, or None."""
         return self.one("SELECT value FROM facts WHERE name = ?", name)
 
     def set_fact(self, name: str, value: object) -> None:
+        """Keep a named value, for `fact`."""
         self.run("INSERT OR REPLACE INTO facts VALUES (?, ?)", name, value)
 
     def is_empty(self) -> bool:
@@ -179,7 +182,7 @@ class Store:
     def _explain(self, error: sqlite3.Error, folder: Path) -> StateError:
         code = getattr(error, "sqlite_errorcode", 0) & 0xFF
         if code in _DAMAGED:
-            # Or no later change could ever be kept. The files stay, for someone to recover.
+            # A damaged store would refuse every later change. Its files stay, for recovery.
             for ending in ("", "-wal", "-shm"):
                 with contextlib.suppress(OSError):
                     (folder / f"{DATABASE}{ending}").rename(folder / f"damaged.sqlite{ending}")
