@@ -6,11 +6,11 @@ npm install --global --silent prettier@3.5.3 vite@6.3.5
 "$(dirname "$0")/install-managers.sh"
 
 if [ "$(uname)" = Darwin ]; then
-    brew install composer
+    brew install composer git-lfs
     exit
 fi
 sudo apt-get update
 sudo apt-get install --yes --no-install-recommends \
-    bubblewrap busybox-static curl iproute2 openssl perl procps util-linux
+    bubblewrap busybox-static curl git-lfs iproute2 openssl perl procps util-linux
 # Ubuntu 24.04 denies bubblewrap its user namespace until this is off.
 sudo sysctl --ignore --write kernel.apparmor_restrict_unprivileged_userns=0

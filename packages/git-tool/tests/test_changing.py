@@ -170,3 +170,16 @@ def test_parallel_changes_take_turns(shop):
     with ThreadPoolExecutor() as pool:
         list(pool.map(shop.ok, [f"add {name}" for name in names]))
     assert shop.status() == [f"A  {name}" for name in names]
+
+
+@pytest.mark.needs("git-lfs")
+def test_git_lfs_files_are_compared_stored_and_checked_out(shop):
+    shop.person("lfs", "install")
+    shop.commit({".gitattributes": "*.bin filter=lfs\n", "a.bin": "one\n"})
+    shop.put("a.bin", "two\n")
+    assert shop.ok("status --short")["stdout"] == " M a.bin\n"
+    shop.ok("switch -c topic"), shop.ok("commit -am Two"), shop.ok("switch main")
+    assert (shop.path / "a.bin").read_text() == "one\n"
+    shop.person("switch", "topic")
+    assert (shop.path / "a.bin").read_text() == "two\n"
+    assert shop.person("show", "HEAD:a.bin").startswith("version https://git-lfs")

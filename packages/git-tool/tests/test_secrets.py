@@ -1,5 +1,8 @@
 """No revision of a secret file is shown, and none is committed by accident."""
 
+import os
+import sys
+
 import pytest
 
 from toolcall_spi import InvalidToolCallError
@@ -91,3 +94,11 @@ def test_a_check_for_whitespace_names_a_line_without_its_text(past):
 def test_a_folder_is_compared_only_under_its_own_path(past):
     with pytest.raises(InvalidToolCallError, match="-- FOLDER"):
         past.call("diff 'merged:my keys' 'topic:my keys'")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux takes such names")
+def test_a_secret_is_left_out_whatever_its_name(shop):
+    for name in ('ü "a"\t\\.key', os.fsdecode(b"caf\xe9.key")):
+        shop.put(name, KEY)
+    assert r"caf\xe9.key" in shop.ok("add .")["notes"][0]
+    assert shop.person("ls-files") == "app.js\n"

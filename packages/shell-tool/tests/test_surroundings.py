@@ -124,6 +124,14 @@ class TestGit:
         shown = sh("git diff; git log -p | cat")["stdout"]
         assert ("canary" in shown, "+1" in shown) == (False, True)
 
+    @pytest.mark.needs("git-lfs")
+    def test_only_a_changed_lfs_file_shows_as_changed(self, sh, root):
+        git(repository(root), "lfs", "install")
+        write(root / ".gitattributes", "*.bin filter=lfs\n")
+        write(root / "a.bin", "1"), write(root / "b.bin", "1")
+        git(root, "add", "."), git(root, "commit", "-m", "Large files")
+        assert sh("touch a.bin; printf 2 > b.bin; git status --short")["stdout"] == " M b.bin\n"
+
     def test_a_hook_gets_no_advice_that_is_meant_for_npm(self, sh, root):
         repository(root)
         [note] = sh("echo x > .git/hooks/pre-commit")["notes"]

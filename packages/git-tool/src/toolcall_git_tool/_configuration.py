@@ -57,6 +57,11 @@ _ENVIRONMENT = {
 
 def for_reading(repository: Repository) -> dict[str, str]:
     """Return the settings of a run that can write nothing, in which filters may therefore run."""
+    # To compare a file, Git LFS stores it. Here that goes to the run's own home folder.
+    return _common(repository) | {"lfs.storage": "~/lfs"}
+
+
+def _common(repository: Repository) -> dict[str, str]:
     carried = {
         _key(setting.name, setting.subsection): setting.value
         for setting in repository.active
@@ -72,7 +77,7 @@ def for_changing(
 
     Git looks into submodules, under their own settings, to see whether they have changes.
     """
-    settings = for_reading(repository) | _WHEN_CHANGING
+    settings = _common(repository) | _WHEN_CHANGING
     for name, driver, command, _ in (s for r in (repository, *submodules) for s in r.settings):
         if name in ("filter.*.clean", "filter.*.smudge", "filter.*.process"):
             if command and not _is_trusted_filter(command, root):

@@ -131,26 +131,30 @@ class Git:
 
     def differences(self, *words: str) -> dict[str, Difference]:
         """Return what `git diff` finds with these words, by path. Conflicts are left out."""
-        fields = self.ask(
-            *("diff", "--raw", "-z", "--no-renames", "--no-abbrev", "--diff-filter=u"),
-            *("--ignore-submodules=none", *words),
-        )
+        # Quoted names are plain ASCII, so one that is not valid UTF-8 arrives whole.
+        listing = ("diff", "--raw", "--no-renames", "--no-abbrev", "--diff-filter=u")
+        lines = self.ask(*listing, "--ignore-submodules=none", *words, quoted=True)
         found = {}
-        for line, path in zip(fields[::2], fields[1::2], strict=True):
-            old_mode, new_mode, old_id, new_id, _ = line.removeprefix(":").split()
-            found[path] = Difference(f"{old_mode} {old_id}", f"{new_mode} {new_id}")
+        for line in lines:
+            fields, _, name = line.removeprefix(":").partition("\t")
+            old_mode, new_mode, old_id, new_id, _ = fields.split()
+            found[_unquoted(name)] = Difference(f"{old_mode} {old_id}", f"{new_mode} {new_id}")
         return found
 
     def read(self, *words: str, stdin: str = "") -> Outcome:
         """Run a command that can write nothing. Its stdout is not masked."""
         return self._run(words, _configuration.for_reading(self.repository), stdin=stdin)
 
-    def ask(self, *words: str) -> list[str]:
-        """Return the fields that a reading command prints under -z, or raise if it fails."""
-        outcome = self.read(*words)
+    def ask(self, *words: str, quoted: bool = False) -> list[str]:
+        """Return the fields that a reading command prints under -z, or raise if it fails.
+
+        With `quoted`, return its lines, in which git quotes each unusual name as C would.
+        """
+        quoting = {"core.quotePath": str(quoted)}
+        outcome = self._run(words, _configuration.for_reading(self.repository) | quoting, stdin="")
         if not outcome.ok or outcome.truncated:
             raise ToolExecutionError(f"git {words[0]} failed: {outcome.stderr.strip()}")
-        return outcome.stdout.split("\0")[:-1]
+        return outcome.stdout.split("\n" if quoted else "\0")[:-1]
 
     def change(self, *words: str, stdin: str = "", unprotected: Sequence[str] = ()) -> Outcome:
         """Run a command that may write the work tree and the repository's data, and start nothing.
@@ -246,3 +250,9 @@ class Git:
         if outcome.ending != "exited":
             raise ToolExecutionError(f"git {words[0]} was cancelled.")
         return outcome
+
+
+def _unquoted(name: str) -> str:
+    if not name.startswith('"'):
+        return name
+    return os.fsdecode(name[1:-1].encode().decode("unicode_escape").encode("latin-1"))

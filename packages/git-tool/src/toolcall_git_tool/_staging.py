@@ -90,14 +90,15 @@ class Stage:
         lines = []
         for path in paths:
             entry = self.before[path].new if path in self.before else now[path].old
-            lines.append(f"{entry}\t{path}\0")
+            quoted = "".join(f"\\{byte:03o}" for byte in os.fsencode(path))
+            lines.append(f'{entry}\t"{quoted}"\n')
             if path in self.before:
                 now[path] = self.before[path]
             else:
                 del now[path]
         if not lines:
             return
-        outcome = self._git.change("update-index", "-z", "--index-info", stdin="".join(lines))
+        outcome = self._git.change("update-index", "--index-info", stdin="".join(lines))
         if not outcome.ok:
             raise ToolExecutionError(
                 f"What is staged could not be corrected, so check it: {outcome.stderr.strip()}"
@@ -146,6 +147,6 @@ def is_unjudged(git: Git, path: str, since: Mark) -> bool:
 
 def named(paths: Iterable[str]) -> str:
     """Return a short list of paths for a sentence."""
-    paths = sorted(paths)
+    paths = sorted(os.fsencode(path).decode(errors="backslashreplace") for path in paths)
     more = f" and {len(paths) - _MAX_NAMED} more" if len(paths) > _MAX_NAMED else ""
     return ", ".join(paths[:_MAX_NAMED]) + more

@@ -109,6 +109,7 @@ class PackageManagers:
         store.enter(" ".join(command.argv))
         cache.enter(folders)
 
+        git_files, git_env = self._git_setup
         files = {
             ".npmrc": npm.as_file(user.files | as_references(user.credentials, passed)),
             **_pnpm.home_files(pnpm, store.in_sandbox),
@@ -116,10 +117,10 @@ class PackageManagers:
             **_bun.home_files(_bun.settings()),
             **php.home_files(),
             **_python.home_files(),
-            **self._git_files,
+            **git_files,
         }
         # The global npmrc is hidden for its credentials, and its settings are in the private one.
-        env = npm_variables(user) | php.env | _NO_PROMPTS | _PRIVATE_PLACES
+        env = npm_variables(user) | php.env | git_env | _NO_PROMPTS | _PRIVATE_PLACES
         certificates = [yarn.get("httpsCaFilePath", ""), *php.read_paths]
         prepared = attrs.evolve(
             command,
@@ -180,8 +181,8 @@ class PackageManagers:
         return npm.load(find_program("npm", root) or "/usr/bin/npm", find_program("node", root))
 
     @functools.cached_property
-    def _git_files(self) -> dict[str, str]:
-        return _git.home_files(self._root.path)
+    def _git_setup(self) -> tuple[dict[str, str], dict[str, str]]:
+        return _git.setup(self._root.path)
 
     def _has_lock(self) -> bool:
         return any(os.path.lexists(self._root.path / name) for name in LOCK_FILES)
