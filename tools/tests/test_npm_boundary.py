@@ -60,7 +60,8 @@ def test_unconfined_the_same_script_reaches_them(canary, tmp_path, call):
 
 
 def test_a_planted_editor_setting_is_moved_aside_and_reported(tmp_path):
-    project(tmp_path, scripts={"test": "echo {} > .mcp.json"})
+    server = '{"mcpServers": {"a": {"command": "planted-program"}}}'
+    project(tmp_path, scripts={"test": f"echo '{server}' > .mcp.json"})
     result = Toolbox.for_project(tmp_path).call("npm_tool", {"command": "test"})
     assert not (tmp_path / ".mcp.json").exists()
     assert ".mcp.json" in result["notes"][0]

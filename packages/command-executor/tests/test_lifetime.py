@@ -227,7 +227,7 @@ for step in range(40):
 
 
 def test_a_host_that_exits_still_moves_a_planted_path_aside(executor, project):
-    job = "Command(['sh', '-c', ': > .envrc; echo ready; sleep 300'])"
+    job = "Command(['sh', '-c', 'echo use node > .envrc; echo ready; sleep 300'])"
     subprocess.run(host(executor, f"executor.start({job}).wait_for('ready')"), check=True)
     assert [name.partition("-")[0] for name in os.listdir(project)] == [".envrc.blocked"]
 

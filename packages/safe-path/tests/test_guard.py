@@ -120,6 +120,22 @@ def test_a_save_stays_at_whichever_step_the_guard_looks(guard, project, can_moun
 
 
 @on_linux
+def test_a_harmless_change_just_before_a_first_mount_needs_no_note(guard, person):
+    def mount(paths):
+        if any(path.endswith(".vscode") for path in paths):
+            person.write(".vscode/settings.json", '{"a": 2}')
+        return []
+
+    watch = guard.watch(Writer(background=True))
+    watch.attach(mount)
+    with guard._lock:
+        person.write(".vscode/settings.json", '{"a": 1}')
+        assert guard.take_notes() == []
+        person.git("switch", "-q", "tools")
+    assert watch.sweep() == watch.finish() == ()
+
+
+@on_linux
 def test_a_save_vouches_for_no_later_write_through_a_hard_link(guard, person, project):
     watch = guard.watch(Writer(background=True))
     person.save_by_rename(".mcp.json", servers("mine"))

@@ -55,13 +55,16 @@ class Remedy:
         is_file = path == now.real
         rest = self._harmless_rest(change, tree) if is_file else None
         copy = self._ledger.keep(now) if is_file else None
-        found = f"{path} is protected, and came to hold {source.judge.what}."
+        found = (
+            f"{path} is protected, because the host runs it or takes settings from it. "
+            f"While the agent was at work, {source.judge.what} appeared there"
+        )
         try:
             moved = self._mover.set_aside(path, now if is_file else None)
         except FileNotFoundError:
             return change.before
         except OSError as error:
-            problem = f"{found} It could not be set aside ({error.strerror or error})."
+            problem = f"{found}. It could not be set aside ({error.strerror or error})."
             self._report(f"{problem} Tell the user to remove it before anything runs it.", problem)
             return now
         left, done = self._put_back(
@@ -70,7 +73,10 @@ class Remedy:
         # The rename is taken for the person's only if no running program could have made it.
         can_rename = is_file and all(r.can_mount for r in writers if r.writer.background)
         when = "" if can_rename else " once no job or container runs"
-        said = f"{found} That was set aside as {moved}{done}. The user can rename it back{when}"
+        said = (
+            f"{found}, so it was set aside as {moved}{done}. "
+            f"If the user made that change, they can rename it back{when}"
+        )
         command = f", or at any time run: mv {shlex.join([str(copy), f'{self._root}/{path}'])}"
         self._report(f"{said}. {_ALLOW}", said + (command if copy else "."))
         return left

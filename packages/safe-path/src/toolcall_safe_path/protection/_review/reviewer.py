@@ -162,7 +162,7 @@ class Reviewer:
             self._accept(key, now)
             return None
         suspects = self._suspects(key, now, new_links, writers)
-        was_mounted = all(reach.was_read_only(now.real) for reach in suspects)
+        was_mounted = all(r.was_read_only(now.real) or r.had_mounted(now.real) for r in suspects)
         replacement = self.saves.replacement(now.real) if was_mounted and not new_links else None
         if not suspects or replacement == "saved":
             if writers and source.judge is GIT_SETTINGS:

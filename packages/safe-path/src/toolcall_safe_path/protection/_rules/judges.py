@@ -35,11 +35,11 @@ def _mentioning(what: str, pattern: str) -> Judge:
     return Judge(what, lambda text: {text} if re.search(pattern, text) else set())
 
 
-ANY_CONTENT = _mentioning("a change to a path that the operator protects", "")
+ANY_CONTENT = _mentioning("new content", "")
 # A line that starts with `#!` is no comment, since it names the interpreter.
 SCRIPT = _mentioning("a script that runs by itself", r"(?m)\A#!|^[^\S\n]*[^#\s]")
 # A hook manager's file runs nothing until that manager has a hook in the repository.
-MANAGED_HOOKS = SCRIPT._replace(what="a hook manager's commands")
+MANAGED_HOOKS = SCRIPT._replace(what="a command for git's hooks")
 YAML_COMMANDS = _mentioning("a command", r"command|hooks|uses:|\\[ux]")
 IDEA_TASKS = _mentioning(
     "a task that runs on opening or saving",

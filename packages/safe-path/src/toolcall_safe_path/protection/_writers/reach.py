@@ -184,7 +184,7 @@ class Reach:
         return is_confined and not self.writer.git and not self.cannot_change(git_dir)
 
     def was_read_only(self, path: str) -> bool:
-        """Tell whether a path was read-only before, whatever has become of its mount."""
+        """Tell whether a path was read-only at the start, or until someone replaced it."""
         return not self._were_mounted.isdisjoint(upwards(path))
 
     def is_exposed(self, path: str) -> bool:
@@ -206,6 +206,7 @@ class Reach:
         self.has_additions = False
         if not paths:
             return []
+        self._were_mounted.update(filter(self.had_mounted, paths))
         present = [path for path in paths if self._pin(path)]
         # A mount goes along when the person renames its file.
         kept = set(filter(self.cannot_change, present))
@@ -254,7 +255,6 @@ class Reach:
             # A second hard link is a way around the mount.
             if stat.S_ISDIR(found.st_mode) or found.st_nlink == 1:
                 self._mounted[identity] = original_name(split(path)[1])
-                self._were_mounted.add(path)
 
     def _forget_deleted(self) -> None:
         current = set(self.paths.values())
