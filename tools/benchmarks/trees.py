@@ -3,7 +3,7 @@
 "5k" is Django's source release, committed to git, with real npm packages installed. "big" has
 50,000 of those source files, each made unique, and 60,000 more folders in an ignored `.venv`,
 `.next` and `target`. Both are built once, in the folder that `TOOLCALL_BENCH_TREES` names or else
-in `.nox/trees`, and each row works on a copy.
+in `.nox/trees`, and each row that writes works on a copy.
 """
 
 import itertools
@@ -25,13 +25,14 @@ _HOME = Path(os.environ.get("TOOLCALL_BENCH_TREES") or Path(__file__).parents[2]
 
 def copy(size, folder):
     """Make a project of this size at `folder`, and return that. It has an npm script `nothing`."""
-    subprocess.run(["cp", "-a", _built(size), folder], check=True)
+    subprocess.run(["cp", "-a", built(size), folder], check=True)
     # The copies have new inodes, so git would otherwise read every file at its next command.
     _git(folder, "update-index", "-q", "--refresh")
     return Path(folder)
 
 
-def _built(size):
+def built(size):
+    """Return the project of this size itself, for a row that only reads."""
     tree = _HOME / size
     if not tree.exists():
         unfinished = _HOME / f"{size}-{os.getpid()}"
@@ -65,7 +66,7 @@ def _fill_small(tree):
 
 
 def _fill_big(tree):
-    small = _built("5k")
+    small = built("5k")
     sources = _git(small, "ls-files", "-z").split("\0")[:-1]
     copies = ((f"packages/p{n}/{path}", path) for n in itertools.count() for path in sources)
     for name, path in itertools.islice(copies, 50_000):

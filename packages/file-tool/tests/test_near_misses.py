@@ -187,6 +187,18 @@ def test_a_write_says_what_it_changed_of_the_form(shop, old, content, mode, said
     assert (said in message, bool(message), shop.get("a")) == (True, bool(said), new)
 
 
+def test_a_write_says_that_it_cannot_tell_the_encoding_of_a_file_with_nul_bytes(shop):
+    shop.configure(file_write={"allow_overwrite": True})
+    for mode in ("append", "overwrite"):
+        shop.put("a", "one\n".encode("utf-16-le"))
+        assert "NUL bytes" in shop.write("a", "two", mode=mode)["message"]
+
+
+def test_an_edit_that_changes_nothing_says_so(shop):
+    shop.put("a", "one")
+    assert "as it is" in shop.edit("a", "one", "one")["message"]
+
+
 def test_a_hard_link_is_not_lost_in_silence(shop):
     for change in (lambda: shop.edit("a", "text", "x"), lambda: shop.write("a", mode="append")):
         os.link(shop.put("a"), shop.path / "b")

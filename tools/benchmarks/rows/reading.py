@@ -10,28 +10,30 @@ from tokenizers import Tokenizer
 
 from toolcall_spi import Toolbox, render
 
-SOURCE = "django/utils/timesince.py"
+SOURCE = "django/views/static.py"
 
 
 def rows(work):
     for size in trees.SIZES:
-        root = trees.copy(size, work / size)
-        with Toolbox.for_project(root) as box:
+        root = trees.built(size)
+        with Toolbox.for_project(root, read_only=True) as box:
             yield read_row(box, root, size)
             if size == "5k":
                 yield from search_rows(box, root)
                 yield from token_rows(box, root)
-                yield definitions_row(box)
+    with Toolbox.for_project(work) as box:
+        yield definitions_row(box)
 
 
 def read_row(box, root, size):
     path = SOURCE if size == "5k" else f"packages/p0/{SOURCE}"
     peer = FilesystemBackend(root_dir=root, virtual_mode=True)
     return Row(
-        f"Read 5 kB after a pause, {size}",
+        f"Read 4 kB after a pause, {size}",
         {
             OURS: lambda: box.call("file_read", {"paths": [path]})["files"][0]["content"],
             "deepagents": lambda: peer.read(f"/{path}").file_data["content"],
+            "a bare read": (root / path).read_text,
         },
         {"deepagents": 2},
         answer=lambda name, text: text.rstrip("\n"),
