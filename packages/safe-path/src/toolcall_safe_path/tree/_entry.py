@@ -14,6 +14,9 @@ Role = Literal["own", "build", "dependency", "git"]
 - "git": a `.git`. All is indexed but what lies in its `objects`, `refs` and `logs`.
 """
 
+# A tree has only a few modes, so its entries share those numbers instead of each holding one.
+_MODES: dict[int, int] = {}
+
 
 class Entry(NamedTuple):
     """A file, link or folder as `lstat` last saw it. A folder has no size and no times."""
@@ -40,7 +43,7 @@ class Entry(NamedTuple):
 
 def entry_of(status: os.stat_result, role: Role) -> Entry:
     """Return the entry for what `lstat` found."""
-    mode = status.st_mode
+    mode = _MODES.setdefault(status.st_mode, status.st_mode)
     if stat.S_ISDIR(mode):
         return Entry(mode, 0, 0, 0, status.st_ino, role)
     return Entry(mode, status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino, role)

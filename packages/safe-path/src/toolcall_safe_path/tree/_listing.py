@@ -4,6 +4,7 @@ import collections
 import contextlib
 import os
 import stat
+import sys
 import time
 from collections.abc import Callable, Container, Iterable, Iterator
 
@@ -31,7 +32,7 @@ class Listing:
         self.is_new = is_new  # It appeared after the first scan.
         self.entries: dict[str, Entry] = {}
         self.watch: int | None = None
-        self.version = (0, 0)  # The folder's inode and change time when it was listed.
+        self.version = (0, 0)  # A polled folder's inode and change time when it was listed.
         self.read_ns = 0  # When all its files were last looked at.
 
 
@@ -184,8 +185,9 @@ class Listings:
             self.folders[path] = listing
             # The watch comes first, so that no change can fall between it and the listing.
             self._watch(listing, absolute, status.st_dev)
-            listing.version = _version(status)
             found = self._list(listing, absolute)
+            if listing.watch is None:
+                listing.version = _version(status)
             role = listing.role = _kept(known, self.roles.by_content(path, role, found))
         if parent:
             self._set(parent, name, entry_of(status, role))
@@ -268,7 +270,7 @@ class Listings:
         if entry is None:
             del listing.entries[name]
         else:
-            listing.entries[name] = entry
+            listing.entries[sys.intern(name)] = entry  # Names repeat all over a large tree.
         if self.started:
             path = join(listing.path, name)
             self._record([(path, before, entry)])
