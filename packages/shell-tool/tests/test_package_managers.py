@@ -144,6 +144,38 @@ def test_a_pnpm_workspace_with_a_store_of_the_users_choice(use, sh, root, home, 
     person(web, "pnpm add c")
 
 
+def test_pnpms_own_settings_file_carries_over(use, sh, root, home, registry, monkeypatch):
+    use("pnpm 12")
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(home / ".config"))
+    registry.publish("@own/d")
+    (home / ".npmrc").unlink()
+    (home / ".config/pnpm").mkdir(parents=True)
+    (home / ".config/pnpm/config.yaml").write_text(
+        f"registries:\n  default: {registry.url}\n  '@own': {registry.url}\n"
+        "ignoreScripts: true\nsavePrefix: '~'\n"
+    )
+    passes(sh("pnpm add a @own/d"))
+    assert manifest(root)["dependencies"] == {"@own/d": "~1.0.0", "a": "~1.0.0"}
+    with pytest.raises(InvalidToolCallError, match="loosen"):
+        sh("pnpm install --no-ignore-scripts")
+
+
+@pytest.mark.parametrize(
+    ("name", "variable"),
+    [
+        ("yarn 1", "YARN_REGISTRY"),
+        ("yarn 4", "YARN_NPM_REGISTRY_SERVER"),
+        ("bun 1", "BUN_CONFIG_REGISTRY"),
+    ],
+)
+def test_a_registry_in_a_variable_outranks_the_files(use, sh, monkeypatch, name, variable):
+    manager = use(name)
+    with Registry() as other:
+        other.publish("d")
+        monkeypatch.setenv(variable, other.url)
+        passes(sh(f"{manager} add d"))
+
+
 def test_pnpms_own_folder_may_be_on_the_path(use, sh, root, home, monkeypatch):
     use("pnpm 10")
     (home / "pnpm").mkdir()
@@ -241,6 +273,8 @@ def test_pip_and_uv_find_the_users_indexes_without_a_login(sh, home):
         (".npmrc", "min-release-age=7", "npm i --min-release-age=0", "npm i --min-release-age 9"),
         (".npmrc", "min-release-age=7", "npm i --before 2099-01-01", "git log --before=1; npm i"),
         (".npmrc", "min-release-age=7", "npm i \\\n --before=2099", "npm test -- --before=2099"),
+        (".npmrc", "before=2020-01-01", "npm i --before=2021-01-01", "npm i --before=2019-01-01"),
+        (".yarnrc.yml", "npmMinimalAgeGate: 3d", "YARN_NPM_MINIMAL_AGE_GATE=1m yarn", "yarn"),
         (".npmrc", "ignore-scripts=true", "npm i --no-ignore-scripts", "npm i --ignore-scripts"),
         (".npmrc", "ignore-scripts=true", "npm i --ignore-s false", "npm i --ignore-scripts 2>&1"),
         (".npmrc", "ignore-scripts=true", "npm i --userconfig=a", "npm i --ignore-scripts 7zip"),
