@@ -53,6 +53,7 @@ _PLAIN_VARIABLES = re.compile(
 )
 _ADDRESS_VARIABLES = re.compile(
     r"COREPACK_NPM_REGISTRY|PIP_INDEX_URL|UV_(?:INDEX_URL|DEFAULT_INDEX)|PLAYWRIGHT_DOWNLOAD_HOST"
+    r"|YARN_REGISTRY|BUN_CONFIG_REGISTRY"
 )
 # Not `--require` and the like, which name files that the sandbox hides.
 _NODE_OPTION = re.compile(

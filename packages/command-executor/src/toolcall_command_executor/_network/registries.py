@@ -67,7 +67,9 @@ _MANAGERS = (
         ("$COMPOSER_HOME/config.json", "~/.composer/config.json", "$CONFIG/composer/config.json"),
         (),
     ),
-    _Manager(("bun",), (), "", ("~/.bunfig.toml", "$CONFIG/.bunfig.toml"), ()),
+    _Manager(
+        ("bun",), (), "", ("~/.bunfig.toml", "$CONFIG/.bunfig.toml"), ("bun_config_registry",)
+    ),
     # These mirrors are set by a variable, which confined programs are given too.
     _Manager((), (), "", (), ("corepack_npm_registry", "playwright_download_host")),
     _Manager(

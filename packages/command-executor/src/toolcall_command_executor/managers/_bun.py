@@ -16,8 +16,6 @@ def settings() -> dict[str, Any]:
     """Return what carries over of the `install` table, with each registry as a bare address."""
     install = read_table(_file()).get("install")
     own = only(install, _CARRIED)
-    if os.environ.get("BUN_CONFIG_REGISTRY"):
-        own["registry"] = os.environ["BUN_CONFIG_REGISTRY"]
     if "registry" in own:
         own["registry"] = _address(own["registry"])
     scopes = install.get("scopes") if isinstance(install, dict) else None

@@ -75,8 +75,6 @@ def settings(passed: Mapping[str, str]) -> dict[str, Any]:
 def yarn_1_settings() -> dict[str, str]:
     """Return the user's Yarn 1 settings that carry over. It also reads `.npmrc`."""
     lines = dict(_YARN_1_LINE.findall(read_text(Path(os.path.expanduser("~/.yarnrc")))))
-    if os.environ.get("YARN_REGISTRY"):
-        lines["registry"] = os.environ["YARN_REGISTRY"]
     scoped = {key: without_login(url) for key, url in lines.items() if key.endswith(":registry")}
     return only(lines, _CARRIED_BY_YARN_1) | scoped
 
