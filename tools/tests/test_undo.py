@@ -273,6 +273,7 @@ def test_the_person_lists_reads_and_takes_back_changes(project, box):
     put(project, {"a.js": "the person's\n"})
     refused = toolcall("undo", "--root", str(project))
     assert (refused.returncode, "'a.js' has changed since" in refused.stderr) == (1, True)
+    assert "`toolcall changes` lists the IDs" in refused.stderr
     assert "No change 9" in toolcall("changes", "9", "--root", str(project)).stderr
     assert sorted(os.listdir(project)) == [".env", "a.js", "b.js", "server.key"]
 

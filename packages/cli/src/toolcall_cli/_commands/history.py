@@ -12,7 +12,7 @@ from typing import Any, Protocol
 
 import click
 
-from toolcall_spi import Project, ToolConfigurationError
+from toolcall_spi import Project, ToolConfigurationError, ToolExecutionError
 
 from .options import Options, folder_options
 
@@ -60,7 +60,8 @@ _path_option = click.option("--path", metavar="PATH", help="Only this file or fo
     type=click.IntRange(1, 10**6),
     metavar="N",
     default=20,
-    help="How many changes to list.  [default: 20]",
+    show_default=True,
+    help="How many changes to list.",
 )
 @folder_options
 def changes(
@@ -93,7 +94,13 @@ def undo(options: Options, number: int | None, path: str | None, skip_changed: b
     It refuses if that would destroy newer work. Run it again to go further back.
     """
     with _review(options) as review:
-        result = review.undo(number, _located(options, path), skip_changed)
+        try:
+            result = review.undo(number, _located(options, path), skip_changed)
+        except ToolExecutionError as error:
+            if number is not None:
+                raise
+            advice = "`toolcall changes` lists the IDs to choose from."
+            raise ToolExecutionError(f"{error} {advice}") from error
     title = f"Change {result['change']['id']}: {_what(result['change'])}"
     click.echo(_styled(_one_line(title, _columns()), bold=True))
     click.echo(_styled(result["message"]))
