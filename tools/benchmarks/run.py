@@ -14,7 +14,8 @@ from harness import OURS, measure
 HERE = Path(__file__).parent
 # This topic compares our own interfaces, so it has a table of its own.
 WIDE = "interfaces"
-WIDE_HEADER = "| Work | Input | `call` | `acall` | LangChain | MCP | CLI |\n" + "|---" * 7 + "|"
+WAYS = ["`acall`", "LangChain", "MCP", "CLI", "deepagents", "Pydantic AI", "Agents SDK"]
+WIDE_HEADER = f"| Work | Input | `call` | {' | '.join(WAYS)} |\n{'|---' * (len(WAYS) + 3)}|"
 HEADER = "| Work | toolcall | Beside | Ratio | Target |\n|---|---|---|---|---|"
 
 
@@ -44,7 +45,8 @@ def lines(row, costs):
 
 
 def wide_line(row, costs):
-    return f"| {row.name} | {' | '.join(amount(cost, row.unit) for cost in costs.values())} |"
+    cells = [amount(costs[way], row.unit) if way in costs else "" for way in [OURS, *WAYS]]
+    return f"| {row.name} | {' | '.join(cells)} |"
 
 
 def chart(measured, path):
