@@ -111,8 +111,21 @@ class TestPydanticAI(WorkspaceBackendSuite):
     async def test_cancellation_stops_foreground_work(self, backend):
         await super().test_cancellation_stops_foreground_work(backend, has_real_posix_shell=True)
 
+    async def test_permission_denied_uses_builtin_error(self, backend, monkeypatch):
+        """The case's clean-up deletes an unreadable file, which undo could not bring back."""
+        remove = backend.remove
+
+        async def unlock_and_remove(path):
+            await backend.run(["chmod", "-R", "u+rw", path])
+            await remove(path)
+
+        monkeypatch.setattr(backend, "remove", unlock_and_remove)
+        await super().test_permission_denied_uses_builtin_error(
+            backend, has_real_posix_shell=True, filesystem_honors_shell_permissions=True
+        )
+
     async def test_a_cancelled_command_is_gone_as_the_host_sees_it(self, backend):
-        """What the case above checks, asked from outside the sandbox."""
+        """What the case of cancellation checks, asked from outside the sandbox."""
         marker = f"{await backend.working_dir()}/{uuid.uuid4().hex}"
         async with anyio.create_task_group() as group:
             group.start_soon(backend.run, ["sh", "-c", ': > "$0"; sleep 3600; :', marker])

@@ -150,7 +150,9 @@ class Files:
             old = None if new is None else self.read_text(path)
         except FileNotFoundError:
             return self.write(path, data, "create_new")
-        except OSError:
+        except OSError as error:
+            if status_of(error) == "permission_denied":
+                raise
             old = None
         if old is None or new is None:
             return self.write(path, data, "overwrite")

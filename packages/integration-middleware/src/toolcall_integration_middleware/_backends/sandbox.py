@@ -262,6 +262,8 @@ class ProjectSandbox(SandboxBackendProtocol):
         message = _EXISTS if status == "overwrite_not_allowed" else error.strerror or ""
         if status == "outside_root":
             message += f" The project is {self.root}."
+        elif status == "not_kept":
+            message += " This tool has no such option, so ask the user."
         phrase = f"{_PHRASES[status]}. " if status in _PHRASES else ""
         return f"'{path}': {phrase}{message}"
 
