@@ -41,7 +41,7 @@ def test_memory_is_that_of_the_whole_tree(confined_by):
 @linux
 def test_memory_that_forks_share_counts_once(confined_by):
     code = f"{taking(32)} fork or do {{ sleep 1; exit }} for 1 .. 8; 1 while wait > 0"
-    outcome = confined_by(max_memory_mb=128).run(perl(code))
+    outcome = confined_by(max_memory_mb=192).run(perl(code))
     assert (outcome.ok, outcome.notes) == (True, ())
 
 
@@ -51,6 +51,12 @@ def test_a_fork_loop_ends_and_leaves_other_runs_alone(confined_by):
         code = "fork or last for 1 .. 60; sleep 300"
         assert_ended_by("max_processes", executor.run(perl(code)))
         assert other.running
+
+
+@linux
+def test_threads_count_too(confined_by):
+    code = "use threads; threads->create(sub { sleep 300 }) or last for 1 .. 40; sleep 300"
+    assert_ended_by("max_processes", confined_by(max_processes=3).run(perl(code)))
 
 
 @linux

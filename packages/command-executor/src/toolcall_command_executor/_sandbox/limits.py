@@ -14,8 +14,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from .policy import SandboxPolicy
 
 MIB = 1024 * 1024
-THREADS_PER_PROCESS = 8
-"""A tree may have this many threads for each process that it may have."""
+_THREADS_PER_PROCESS = 8
 
 _RESIDENT = re.compile(rb"^(?:RssAnon|RssShmem|VmSwap):\s+(\d+)", re.MULTILINE)
 _PROPORTIONAL = re.compile(rb"^(?:Pss_Anon|Pss_Shmem|SwapPss):\s+(\d+)", re.MULTILINE)
@@ -23,21 +22,27 @@ _THREADS = re.compile(rb"^Threads:\s+(\d+)", re.MULTILINE)
 
 
 class Limits:
-    """The policy's limits. Each check returns the note for a run that is over one, or None."""
+    """The policy's limits. Each check returns the note for a run that is over one, or None.
+
+    Attributes:
+        kernel_threads: What the kernel is to hold a tree to, even between two measurements. It is a
+            little more than our own limit, so that a tree which reaches it gets the note.
+    """
 
     def __init__(self, policy: SandboxPolicy) -> None:
         installed = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
         self.memory_mb = policy.max_memory_mb or installed * 3 // 4 // MIB
         self.processes = policy.max_processes
+        self.threads = self.processes * _THREADS_PER_PROCESS
+        self.kernel_threads = self.threads + _THREADS_PER_PROCESS
         self.folder_mb = policy.max_tmpfs_mb
 
     def check_processes(self, processes: int, threads: int = 0) -> str | None:
         """Judge the number of processes, and of their threads."""
         if processes > self.processes:
             return _note(f"it had more than {self.processes} processes", "max_processes")
-        most = self.processes * THREADS_PER_PROCESS
-        if threads >= most:
-            return _note(f"it had {most} threads", "max_processes")
+        if threads > self.threads:
+            return _note(f"it had more than {self.threads} threads", "max_processes")
         return None
 
     def check_memory(self, used: int) -> str | None:
@@ -60,16 +65,13 @@ class Limits:
         note = self.check_processes(len(pids) - 1)  # The first process is the sandbox's own.
         if note or not with_memory:
             return note
-        statuses = {pid: read_in(proc, f"{pid}/status") for pid in pids}
-        note = self.check_processes(0, _sum(_THREADS, statuses.values()))
-        if note or not self.check_memory(1024 * _sum(_RESIDENT, statuses.values())):
+        statuses = [read_in(proc, f"{pid}/status") for pid in pids]
+        note = self.check_processes(0, _sum(_THREADS, statuses))
+        # This sum is quick, but counts a page again for each fork that shares it.
+        if note or not self.check_memory(1024 * _sum(_RESIDENT, statuses)):
             return note
-        # That sum counts a page again for each fork that shares it. This one is exact, but slow.
-        used = 0
-        for pid, status in statuses.items():
-            rollup = read_in(proc, f"{pid}/smaps_rollup")
-            used += _sum(_PROPORTIONAL, [rollup]) if rollup else _sum(_RESIDENT, [status])
-        return self.check_memory(1024 * used)
+        # The exact one is too high if forks end while it is taken, so it is taken twice.
+        return self.check_memory(_memory(proc, pids)) and self.check_memory(_memory(proc, pids))
 
 
 @contextlib.contextmanager
@@ -107,6 +109,17 @@ def read_in(proc: int, name: str) -> bytes:
             return file.readall()
     except (FileNotFoundError, ProcessLookupError, PermissionError):
         return b""
+
+
+def _memory(proc: int, pids: Iterable[str]) -> int:
+    """Return the bytes that processes use, with each shared page divided among its users."""
+    used = 0
+    for pid in pids:
+        rollup = read_in(proc, f"{pid}/smaps_rollup")
+        # A process can hide that file, but not its status.
+        status = b"" if rollup else read_in(proc, f"{pid}/status")
+        used += _sum(_PROPORTIONAL, [rollup]) + _sum(_RESIDENT, [status])
+    return 1024 * used
 
 
 def _sum(pattern: re.Pattern[bytes], texts: Iterable[bytes]) -> int:

@@ -21,7 +21,7 @@ from .bwrap_options import OWN_FOLDER, BwrapOptions, PathChangedError
 from .holder import Holder
 from .holder_process import messages
 from .launch import Launch, Port, Tree, pipe
-from .limits import MIB, THREADS_PER_PROCESS, Limits, repeating
+from .limits import MIB, Limits, repeating
 
 _SET_UP_SECONDS = 60
 _WATCH_SECONDS = 0.1  # Between two counts of the processes. Every third look is a full one.
@@ -194,7 +194,7 @@ class LinuxTree(Tree):
             raise PathChangedError
 
         # The kernel holds an ordinary user to this even between two of our looks.
-        most = self._limits.processes * THREADS_PER_PROCESS
+        most = self._limits.kernel_threads
         allowed = resource.getrlimit(resource.RLIMIT_NPROC)[0]
         if allowed == resource.RLIM_INFINITY or most < allowed:
             resource.prlimit(self._first_pid, resource.RLIMIT_NPROC, (most, most))
