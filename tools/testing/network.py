@@ -67,22 +67,23 @@ def has_lan(request):
     return is_possible
 
 
-def as_ordinary_user(folder):
+def as_ordinary_user(folder, *more):
     """Return the start of an argv with which root runs a program as a user who has no rights.
 
-    That user's home and temporary folder are in `folder`. This Python and the checkout may lie in a
-    folder that only root can enter, so in the program's view such a folder holds nothing else.
+    That user is given `folder`, as its home and temporary folder, and the paths of `more`. These,
+    this Python and the checkout may lie in a folder that only root can enter. In the program's
+    view, such a folder is open and holds nothing else.
     """
     user = 65534
-    subprocess.run(["chown", "-R", f"{user}:{user}", folder], check=True)
-    needed = {Path(path).resolve() for path in (sys.base_prefix, sys.prefix, folder)}
-    needed.add(Path(__file__).resolve().parents[2])
+    subprocess.run(["chown", "-R", f"{user}:{user}", folder, *more], check=True)
+    paths = (sys.base_prefix, sys.prefix, Path(__file__).parents[2], folder, *more)
+    needed = {spelling for path in map(Path, paths) for spelling in (path, path.resolve())}
     closed, binds = set(), []
     for path in sorted(needed):
         above = [each for each in path.parents if not each.stat().st_mode & 0o001]
         if above:
             closed.add(above[-1])
-            binds += ["--dir", path, "--bind", path, path]
+            binds += ["--dir", path.parent, "--bind", path, path]
     argv = ["bwrap", "--die-with-parent", "--dev-bind", "/", "/", "--chdir", folder]
     argv += [word for path in closed for word in ("--tmpfs", path)] + binds
     argv += ["setpriv", f"--reuid={user}", f"--regid={user}", "--clear-groups", "--inh-caps=-all"]

@@ -9,7 +9,9 @@ from pathlib import Path
 import pytest
 
 from docker_engine import IMAGE
+from testing.canary import sandbox  # noqa: F401
 from testing.docker import engine, engine_host  # noqa: F401
+from testing.network import as_ordinary_user
 
 COMPOSE = f"""\
 services:
@@ -55,28 +57,60 @@ with Toolbox.for_project(".") as box:
     seen.append(eventually(28601, ""))
 print(json.dumps(seen))
 """
+AGENT = """
+import sys
+from toolcall_spi import Toolbox
+
+with Toolbox.for_project(sys.argv[1], {"project": {"sandbox": sys.argv[2]}}) as box:
+    box.call("docker_tool", {"action": "compose_up", "wait": True})
+    result = box.call("shell", {"command": "node stack.test.js"})
+    assert (result["exit_code"], result.get("notes")) == (0, None), result
+"""
+NODE_TEST = """require("node:test")("the service answers", async () => {
+    const reply = await fetch("http://localhost:28601/");
+    require("node:assert").equal(await reply.text(), "stack\\n");
+})"""
 
 
-@pytest.mark.needs("bwrap", "busybox", "nsenter")
-def test_a_program_reaches_the_stack_that_the_user_started(tmp_path, engine, engine_host):  # noqa: F811
+@pytest.fixture
+def on_the_engines_machine(engine_host):  # noqa: F811
+    """The start of an argv. The engine's network namespace stands in for the machine's."""
     pid_file = Path(engine_host.removeprefix("unix://")).with_name("pid")
     if not pid_file.exists():
         pytest.skip("a borrowed engine publishes on the machine's own network")
+    return ["nsenter", f"--net=/proc/{int(pid_file.read_text())}/ns/net"]
+
+
+@pytest.fixture
+def root(tmp_path, engine):  # noqa: F811
     root = tmp_path / f"ports{uuid.uuid4().hex[:10]}"
     root.mkdir()
     (root / "compose.yaml").write_text(COMPOSE)
+    yield root
+    engine("compose", "--project-name", root.name, "down", check=False)
+
+
+@pytest.mark.needs("bwrap", "busybox", "nsenter")
+def test_a_program_reaches_the_stack_that_the_user_started(on_the_engines_machine, root):
     (root / "index.html").write_text("CANARY\n")
-    # The engine's network namespace stands in for the machine's.
-    argv = [
-        "nsenter",
-        f"--net=/proc/{int(pid_file.read_text())}/ns/net",
-        sys.executable,
-        "-c",
-        SESSION,
-    ]
-    try:
-        done = subprocess.run(argv, cwd=root, capture_output=True, text=True)
-    finally:
-        engine("compose", "--project-name", root.name, "down", check=False)
+    argv = [*on_the_engines_machine, sys.executable, "-c", SESSION]
+    done = subprocess.run(argv, cwd=root, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert json.loads(done.stdout) == ["stack\n", "", "stack\n", ""]
+
+
+@pytest.mark.needs("bwrap", "node", "nsenter", "setpriv")
+@pytest.mark.parametrize("user", ["root", "ordinary"])
+def test_a_test_reaches_the_stack_that_the_agent_started(
+    on_the_engines_machine,
+    root,
+    engine_host,  # noqa: F811
+    sandbox,  # noqa: F811
+    user,
+):
+    (root / "stack.test.js").write_text(NODE_TEST)
+    engine_socket = engine_host.removeprefix("unix://")
+    as_user = as_ordinary_user(root.parent, engine_socket) if user == "ordinary" else []
+    argv = [*on_the_engines_machine, *as_user, sys.executable, "-c", AGENT, root, sandbox]
+    done = subprocess.run(argv, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
