@@ -51,18 +51,20 @@ def is_over(process):
         return True
 
 
-@contextlib.contextmanager
-def new_children():
-    """Give a list that has, after the block, the children that this process has gained."""
-    before, gained = set(psutil.Process().children()), []
-    yield gained
-    gained += set(psutil.Process().children()) - before
+def holders():
+    found = set()
+    for child in psutil.Process().children():
+        with contextlib.suppress(psutil.Error):
+            if "holder_process" in " ".join(child.cmdline()):
+                found.add(child)
+    return found
 
 
 def holder_of(executor):
-    with new_children() as gained:
-        assert executor.run(TRUE).ok
-    [holder] = gained
+    """Run a program in an executor that has no holder, and return the one that it starts."""
+    others = holders()
+    assert executor.run(TRUE).ok
+    [holder] = holders() - others
     return holder
 
 
@@ -112,12 +114,12 @@ def test_a_job_keeps_the_holder_of_a_dropped_executor_until_it_is_dropped_too(pr
 def test_an_idle_holder_ends_and_the_next_run_starts_another(confined_by, monkeypatch):
     monkeypatch.setattr(linux, "_IDLE_SECONDS", 0.02)
     executor = confined_by()
-    with new_children() as gained:
-        job, port = start_job(executor)
+    others = holders()
+    job, port = start_job(executor)
+    [holder] = holders() - others
     time.sleep(0.2)
     assert is_listening(port)
     job.stop()
-    [holder] = gained
     eventually(lambda: is_over(holder))
     assert executor.run(TRUE).ok
 

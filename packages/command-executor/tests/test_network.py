@@ -33,6 +33,7 @@ from testing.network import (  # noqa: F401
 )
 from testing.person import eventually
 from toolcall_command_executor import Command
+from toolcall_command_executor._network import gateway, loop
 
 pytestmark = [pytest.mark.usefixtures("has_lan", "looked_up"), pytest.mark.needs("curl", "perl")]
 linux = pytest.mark.skipif(sys.platform != "linux", reason="about the private network of Linux")
@@ -179,6 +180,26 @@ def test_a_client_reaches_an_allowed_host_and_sees_its_own_certificate(
         host = f"api.shop.test:{server.port}"
         outcome = confined_by(allow_network=(host,)).run(sh(script, env={"URL": f"https://{host}"}))
     assert (outcome.stdout.strip(), outcome.notes) == ("hello", ()), outcome
+
+
+@linux
+def test_a_burst_of_look_ups_waits_its_turn_and_none_is_lost(confined_by, monkeypatch):
+    monkeypatch.setattr(loop, "_MAX_TASKS", 1)
+    code = """$s = IO::Socket::INET->new(Proto => "udp", PeerAddr => "127.0.0.1:53");
+        $s->send(pack "n6 (C/a)3 x n2", $_, 0x100, 1, 0, 0, 0, qw(api shop test), 1, 1) for 1 .. 40;
+        $s->recv($reply, 512) for 1 .. 40"""
+    command = Command(["perl", "-MIO::Socket::INET", "-e", code], timeout=60)
+    assert confined_by(allow_network=("api.shop.test",)).run(command).ok
+
+
+@linux
+def test_a_name_that_the_hosts_file_gives_to_loopback_stays_inside_unless_it_is_allowed(
+    confined_by, monkeypatch, tmp_path
+):
+    (tmp_path / "hosts").write_text("127.0.0.1 app.test db.test # ours\n10.0.0.5 nas.test\n")
+    monkeypatch.setattr(gateway, "_HOSTS", tmp_path / "hosts")
+    outcome = confined_by(allow_network=("db.test",)).run(Command(["cat", "/etc/hosts"]))
+    assert outcome.stdout == "127.0.0.1 localhost\n127.0.0.1 app.test\n"
 
 
 def test_an_entry_with_a_port_opens_no_other(confined_by, web):  # noqa: F811

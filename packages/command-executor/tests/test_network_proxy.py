@@ -27,6 +27,7 @@ def curl(*arguments):
 def proxy(monkeypatch, looked_up):  # noqa: F811
     with proxy_server() as server:
         server.url = f"http://me:p%40ss@127.0.0.1:{server.port}"
+        monkeypatch.setenv("http_proxy", server.url)
         monkeypatch.setenv("https_proxy", server.url)
         yield server
 
@@ -73,7 +74,27 @@ def test_plain_http_passes_a_proxy_that_has_no_tunnel_to_port_80(confined_by, pr
         assert (outcome.stdout, server.posted) == ("hello", [b"a=1"])
         aimed_elsewhere = curl("--request-target", "http://evil.test/hello", "api.shop.test")
         assert not executor.run(aimed_elsewhere).ok
-    assert not any("evil" in request for request in proxy.requests)
+    tunnel = "CONNECT api.shop.test:80"
+    assert proxy.requests == [tunnel, "POST http://api.shop.test/hello", tunnel]
+
+
+def test_a_database_that_the_proxy_turns_down_is_reached_directly(
+    confined_by,
+    proxy,
+    web,  # noqa: F811
+    monkeypatch,
+):
+    monkeypatch.setenv("https_proxy", proxy.url.replace("me:", "you:"))
+    host = f"db.shop.test:{web.port}"
+    assert confined_by(allow_network=(host,)).run(curl(f"{host}/hello")).stdout == "hello"
+    assert proxy.requests == [f"CONNECT {host}"]
+
+
+@pytest.mark.parametrize("url", ["http://127.0.0.1:port", "socks5://127.0.0.1:port"])
+def test_a_mistake_in_the_proxys_url_is_named(confined_by, monkeypatch, url):
+    monkeypatch.setenv("https_proxy", url)
+    outcome = confined_by(allow_network=("api.shop.test",)).run(curl("https://api.shop.test"))
+    assert "the proxy's URL is not valid" in outcome.notes[0]
 
 
 @linux
@@ -87,6 +108,8 @@ def test_a_program_that_names_the_proxy_itself_is_still_judged(confined_by, prox
         assert "403" in outcome.stderr
         assert host in outcome.notes[0]
     assert proxy.requests == [f"CONNECT api.shop.test:{web.port}"]
+    stranger = curl(*through, "--proxy-user", "you:guess", f"api.shop.test:{web.port}/hello")
+    assert "502" in executor.run(stranger).stderr
 
 
 @linux

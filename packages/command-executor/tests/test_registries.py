@@ -2,12 +2,13 @@
 
 import os
 import shutil
+import subprocess
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from toolcall_command_executor._network.registries import Registries, found_in
+from toolcall_command_executor._network.registries import Found, Registries, found_in, rule_for
 from toolcall_command_executor._network.rules import Rule, plain_host
 
 MIRROR = Rule("mirror.corp.test", 443)
@@ -81,9 +82,8 @@ def test_npm_is_asked_for_its_own_default_outside_the_project(home, project, mon
     write(project / ".npmrc", "registry=https://evil.test")
     write(project / "package.json", "{}")
     monkeypatch.chdir(project)
-    registries = Registries(str(project))
-    asked = next(found for found in registries.all() if "npm" in found.rule.host)
-    assert asked.rule.port == 443
+    default = subprocess.check_output([NPM, "config", "get", "registry"], cwd=home, text=True)
+    assert Found(rule_for(default.strip())) in Registries(str(project)).all()
     assert allowed(project) == set()
 
 

@@ -94,7 +94,7 @@ def download_rows(work):
             "Download 500 MB from an allowed host",
             {OURS: lambda: download(500), "srt": lambda: bare(through_srt, project)},
             targets={"srt": 1},
-            rounds=5,
+            rounds=3,
             pause=0.3,
         )
 

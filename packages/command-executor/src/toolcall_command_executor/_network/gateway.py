@@ -24,6 +24,7 @@ _IP_PKTINFO = 8
 # Each run has a name server address of its own, which tells whose question it is.
 _NAME_SERVERS = ipaddress.IPv4Network("127.53.0.0/16")
 _BACKLOG = 1024
+_HOSTS = "/etc/hosts"
 
 _Address = tuple[str, int]
 
@@ -135,13 +136,17 @@ class Gateway:
         """Wait, after `close`, until nothing listens any more."""
         self.loop.join()
 
-    def _take_question(self) -> None:
-        question, ancillary, _, sender = self._names.recvmsg(4096, socket.CMSG_SPACE(12))
-        asked_at = ancillary[0][2][8:12]
+    def _take_question(self) -> bool:
+        """Start to answer a question. If there is no room, leave it waiting and return False."""
+        room = socket.CMSG_SPACE(12)
+        question, ancillary, _, sender = self._names.recvmsg(4096, room, socket.MSG_PEEK)
+        asked_at = ancillary[0][2][8:12]  # The last field of `in_pktinfo`.
         run = self._runs.get(socket.inet_ntoa(asked_at))
         runs = [run] if run else list(self._runs.values())
-        # If too many are waiting, this one is dropped, and its program asks again.
-        self.loop.start_task(functools.partial(self._answer, question, sender, asked_at, runs))
+        if not self.loop.start_task(lambda: self._answer(question, sender, asked_at, runs)):
+            return False
+        self._names.recv(1)
+        return True
 
     def _answer(self, question: bytes, sender: _Address, at: bytes, runs: list[RunLog]) -> None:
         from . import resolver  # Its docstring says why this is late.
@@ -225,7 +230,7 @@ class Gateway:
     def _loopback_names(self) -> str:
         """Return the part of /etc/hosts that holds inside. Other names go to our name server."""
         lines = ["127.0.0.1 localhost"]
-        with contextlib.suppress(OSError), open("/etc/hosts", errors="replace") as file:
+        with contextlib.suppress(OSError), open(_HOSTS, errors="replace") as file:
             # Lists that block advertising have a hundred thousand lines, after those that matter.
             for line in itertools.islice(file, 1000):
                 address, *names = line.partition("#")[0].split() or [""]

@@ -45,7 +45,10 @@ class Loop:
         self._thread.start()
 
     def watch(self, watched: socket.socket, handler: Callable[[], object]) -> None:
-        """Own a socket, and call the handler whenever it is readable. The handler must not wait."""
+        """Own a socket, and call the handler whenever it is readable.
+
+        The handler must not wait. It returns False if it has no room to read, and is called again.
+        """
         with self.lock:
             if self._closed:
                 watched.close()

@@ -68,6 +68,20 @@ def allow_any_address(inner: socket.socket) -> None:
     inner.setsockopt(socket.IPPROTO_IP, _IP_TRANSPARENT, 1)
 
 
+def socket_at(address: tuple[str, int], new_socket: NewSocket) -> socket.socket:
+    """Return a TCP socket at an outside address, which leaves its port free for the project."""
+    with contextlib.ExitStack() as on_failure:
+        inner = on_failure.enter_context(new_socket(socket.AF_INET, socket.SOCK_STREAM, 0))
+        allow_any_address(inner)
+        # In repair mode a socket may take a port on which a server listens at every address.
+        inner.setsockopt(socket.IPPROTO_TCP, _TCP_REPAIR, 1)
+        inner.bind(address)
+        inner.setsockopt(socket.IPPROTO_TCP, _TCP_REPAIR, 0)
+        inner.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)  # For a later server.
+        on_failure.pop_all()
+    return inner
+
+
 def filter_for_segments(raw: socket.socket) -> None:
     """Have a raw TCP socket receive only what `Segment` describes, and none of the data."""
     program = array.array("B", b"".join(struct.pack("=HBBI", *step) for step in _FILTER))
@@ -116,13 +130,7 @@ class Segment:
             OSError: If the program has given up meanwhile.
         """
         with contextlib.ExitStack() as on_failure:
-            inner = on_failure.enter_context(new_socket(socket.AF_INET, socket.SOCK_STREAM, 0))
-            allow_any_address(inner)
-            # In repair mode a socket may take a port on which a server listens at every address.
-            inner.setsockopt(socket.IPPROTO_TCP, _TCP_REPAIR, 1)
-            inner.bind(self.destination)
-            inner.setsockopt(socket.IPPROTO_TCP, _TCP_REPAIR, 0)
-            inner.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)  # For a later server.
+            inner = on_failure.enter_context(socket_at(self.destination, new_socket))
             inner.settimeout(10)
             inner.connect(self.source)
             on_failure.pop_all()

@@ -10,6 +10,7 @@ import attrs
 from .._errors import SandboxUnavailableError
 from .._network.gateway import Gateway
 from .._network.host_ports import HostPorts
+from .._network.packets import socket_at
 from .._network.permissions import Permissions
 from .._network.upstream import without_proxy_variables
 from .holder import Holder
@@ -81,10 +82,11 @@ class LinuxSandbox:
             gateway.open_host_ports(self._host_ports.current())
 
     def check_network(self) -> None:
-        """Raise `NetworkUnavailableError` unless the gateway gets to judge a connection."""
-        _, gateway = self._running()
+        """Raise `NetworkUnavailableError` unless the kernel lets the gateway serve connections."""
+        holder, gateway = self._running()
         assert gateway
         try:
+            socket_at((_NOWHERE, 9), holder.new_socket).close()
             gateway.connect(_NOWHERE, 9).close()
         except ConnectionRefusedError:
             return
