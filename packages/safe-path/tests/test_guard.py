@@ -1,5 +1,6 @@
 """Whom the guard takes a change for, given what each watched program could reach."""
 
+import errno
 import os
 import subprocess
 import sys
@@ -34,6 +35,13 @@ def names(notes):
 def test_what_changes_while_nothing_runs_is_the_persons(guard, person):
     guard.watch().finish()
     person.write(".envrc", "mine")
+    assert guard.watch().finish() == ()
+
+
+def test_so_is_what_changes_through_a_hard_link_outside(guard, project, tmp_path):
+    (tmp_path / "mine.json").hardlink_to(project / ".mcp.json")
+    guard.watch().finish()
+    (tmp_path / "mine.json").write_text(servers("mine"))
     assert guard.watch().finish() == ()
 
 
@@ -324,6 +332,18 @@ def test_containers_that_outlive_a_toolbox_are_judged_by_the_next(root, person, 
     person.write(".envrc", "mine")
     with Workspace(root) as workspace:
         assert workspace.guard.watch(stack).finish() == ()
+
+
+def test_a_file_that_cannot_be_renamed_is_reported(guard, person, monkeypatch, caplog):
+    def refuse(*names):
+        raise PermissionError(errno.EPERM, "Operation not permitted")
+
+    monkeypatch.setattr("toolcall_safe_path._access.writing.move", refuse)
+    watch = guard.watch()
+    person.write(".envrc", PLANTED)
+    [note] = watch.finish()
+    assert "Tell the user to remove it" in note
+    assert "could not be set aside (Operation not permitted)" in caplog.text
 
 
 def test_the_guard_works_without_a_state_folder(root, person, tmp_path, monkeypatch, caplog):

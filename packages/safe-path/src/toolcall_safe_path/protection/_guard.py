@@ -105,7 +105,7 @@ class ProjectGuard:
             if self._paths.is_off:
                 return Guard(self, Reach(self._root, writer, ()), ())
             self._recovery.run(writer.ended)
-            self._review("call", recheck=True)
+            self._review("call")
             if not self._programs():
                 self._unlisted = set(self._paths.index.unlisted())
             paths = self._read_only_for(writer)

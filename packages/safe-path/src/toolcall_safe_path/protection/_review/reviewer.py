@@ -64,14 +64,14 @@ class Reviewer:
 
         Args:
             quick: Is passed on to the index.
-            recheck: Also compare the status of every accepted file. The index has no event for
-                a write through a hard link that lies in a dependency folder.
+            recheck: Also compare the status of every accepted file. A program can make a hard
+                link in a dependency folder and write through it, and the index has no event.
         """
         for number in range(_MAX_ROUNDS):
             self.saves.mount_again(writers)
             with self._catalog.lock:
                 self._catalog.refresh(quick=quick)
-                keys = {*self._feed.keys, *self._doubts, *(self._restamped() if recheck else ())}
+                keys = {*self._feed.keys, *self._doubts, *self._restamped(every=recheck)}
                 self._feed.keys.clear()
                 repositories, self._feed.repositories = self._feed.repositories, set()
                 links = dict(self._catalog.links)
@@ -108,9 +108,13 @@ class Reviewer:
         elif any(reach.can_forge(git_dir) for reach in writers):
             self._ledger.note_open(git_dir)
 
-    def _restamped(self) -> Iterable[str]:
-        files = self.accepted.files.items()
-        return [key for key, version in files if not self._reader.is_current(version)]
+    def _restamped(self, *, every: bool) -> Iterable[str]:
+        """Return the accepted files with a new status: of all, or of those with two names."""
+        return [
+            key
+            for key, version in self.accepted.files.items()
+            if (every or version.stamp.link_count > 1) and not self._reader.is_current(version)
+        ]
 
     def _round(
         self, keys: set[str], writers: Sequence[Reach], urgency: Urgency, *, is_last: bool

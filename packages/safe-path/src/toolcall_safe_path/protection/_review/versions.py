@@ -69,13 +69,19 @@ class Reader:
     def stamp(self, real: str) -> Stamp | None:
         """Return the status of a path itself, or None if nothing is there."""
         try:
-            return _stamp(os.lstat(real if real[0] == "/" else f"{self._root}/{real}"))
+            return _stamp(os.lstat(os.path.join(self._root, real)))
         except (OSError, ValueError):
             return None
 
     def is_current(self, version: Version) -> bool:
         """Tell whether a file's status is still what it was when this version was read."""
-        return self.stamp(version.real) == version.stamp
+        real = version.real
+        try:
+            found = os.lstat(real if real[0] == "/" else f"{self._root}/{real}")
+        except (OSError, ValueError):
+            return False
+        # This runs for every accepted file, so it builds no `Stamp`.
+        return (found.st_ino, found.st_ctime_ns, found.st_size, found.st_nlink) == version.stamp
 
     def read(self, real: str) -> Version | None:
         """Return what is at a path that has no links, or None if that is nothing or a folder."""
