@@ -76,6 +76,7 @@ def test_a_switch_of_the_kernel_is_turned_on_for_good(tmp_path, paste, setting):
         ({".dockerenv": ""}, ": docker run --init --security-opt seccomp=unconfined"),
         ({"run/.containerenv": ""}, ": podman run --init --security-opt seccomp=unconfined"),
         ({".dockerenv": "", **APPARMOR}, "restrict_unprivileged_userns=0 && docker run"),
+        ({".dockerenv": "", "proc/sys/user/max_user_namespaces": "0"}, "container's host. Run:"),
     ],
 )
 def test_a_container_is_told_how_it_must_be_started(tmp_path, files, command):

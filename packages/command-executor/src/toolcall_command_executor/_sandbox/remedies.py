@@ -35,24 +35,25 @@ def for_namespaces(bwrap: str | None, machine: str = "/") -> str:
         bwrap: The path of bubblewrap, if it is installed.
         machine: The root of the file system that describes the machine.
     """
+    markers = (marker for marker in _CONTAINERS if os.path.exists(os.path.join(machine, marker)))
+    container = _CONTAINERS.get(next(markers, ""))
+    for setting, value in _SWITCHES.items():
+        if _setting(setting, machine) == "0":
+            where = " by this container's host" if container else ""
+            return f"User namespaces are turned off{where}. Run: {_switch(setting, value)}"
     is_restricted = _setting(_APPARMOR, machine) == "1"
-    for marker, command in _CONTAINERS.items():
-        if not os.path.exists(os.path.join(machine, marker)):
-            continue
-        if is_restricted:
-            return (
-                "This container and its host's AppArmor deny namespaces. To allow them for every "
-                f"program of that host, run there: sudo sysctl -w {_APPARMOR}=0 && {command}"
-            )
-        return f"This container denies namespaces. Start it with: {command}"
+    if container and is_restricted:
+        return (
+            "This container and its host's AppArmor deny namespaces. To allow them for every "
+            f"program of that host, run there: sudo sysctl -w {_APPARMOR}=0 && {container}"
+        )
+    if container:
+        return f"This container denies namespaces. Start it with: {container}"
     if is_restricted:
         install = [] if bwrap else _install_steps()
         steps = _apparmor_steps(os.path.realpath(bwrap) if bwrap else "/usr/bin/bwrap")
         command = _as_root(*install, *steps)
         return f"AppArmor gives namespaces only to programs that have a profile. Run: {command}"
-    for setting, value in _SWITCHES.items():
-        if _setting(setting, machine) == "0":
-            return f"User namespaces are turned off. Run: {_switch(setting, value)}"
     return "It needs Linux 5.12 with user namespaces."
 
 
