@@ -20,9 +20,7 @@ from toolcall_cli._http import build_app
 from toolcall_cli._server import build_server
 from toolcall_spi import Toolbox, ToolExecutionError, tool
 
-# The checkers need Node 22.
 CHECKERS = [
-    "node@22",
     "@modelcontextprotocol/conformance@0.2.0-alpha.12",
     "@modelcontextprotocol/inspector@2.19.0",
 ]

@@ -2,7 +2,7 @@
 # Give a disposable GitHub runner the programs that the tests use. It has npm and git already.
 set -eu
 
-npm install --global --silent prettier@3.5.3 vite@6.3.5
+npm install --global --silent prettier@3.10.3 vite@8.4.6
 "$(dirname "$0")/install-managers.sh"
 
 if [ "$(uname)" = Darwin ]; then

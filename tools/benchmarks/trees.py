@@ -17,9 +17,9 @@ from pathlib import Path
 
 SIZES = ("5k", "big")
 _SOURCE = "django==5.2"
-_PACKAGES = {"eslint": "9.24.0", "prettier": "3.5.3", "typescript": "5.8.3", "vitest": "3.1.1"}
+_PACKAGES = {"eslint": "10.17.0", "prettier": "3.10.3", "typescript": "7.1.2", "vitest": "5.1.2"}
 _IGNORED = "node_modules/\nvendor/\n.env\n.venv/\n.next/\ntarget/\n__pycache__/\n"
-_GENERATED = (".venv/lib/python3.11/site-packages", ".next/cache", "target/debug")
+_GENERATED = (".venv/lib/python3.14/site-packages", ".next/cache", "target/debug")
 _HOME = Path(os.environ.get("TOOLCALL_BENCH_TREES") or Path(__file__).parents[2] / ".nox/trees")
 
 

@@ -43,7 +43,7 @@ PROJECTS = {
         install="npm install",
         test="mocha --require test/support/env test/res.sendStatus.js",
         bug=("lib/response.js", "this.status(statusCode);", "this.status(200);"),
-        upgrade="npm install --save-dev prettier@3.5.3",
+        upgrade="npm install --save-dev prettier@3.10.3",
         reformat="prettier --write --tab-width 8 lib test",
     ),
     "ufo with pnpm": Project(
@@ -52,7 +52,7 @@ PROJECTS = {
         install="pnpm install",
         test="pnpm vitest run test/trailing-slash.test.ts",
         bug=("src/utils.ts", 'input.endsWith("/") ? input : input + "/"', 'input + "/"'),
-        upgrade="pnpm update prettier@3.8.1",
+        upgrade="pnpm update prettier@3.10.3",
         reformat="prettier --write --no-semi src test",
     ),
     "redux with Yarn 4": Project(

@@ -86,12 +86,12 @@ def test_a_day_in_a_public_repository(name, tmp_path, agent_in, terminal):
 
 SCAFFOLDS = {
     "Vite": (
-        "npm create --yes vite@7 . -- --template react && npm install",
+        "npm create --yes vite@9 . -- --template react && npm install",
         "src/App.jsx",
         "/src/App.jsx",
     ),
     "Next.js": (
-        "npx --yes create-next-app@15 . --js --app --empty --use-npm --yes --no-turbopack",
+        "npx --yes create-next-app@16 . --js --app --empty --use-npm --yes",
         "app/page.js",
         "/",
     ),

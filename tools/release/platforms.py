@@ -4,7 +4,8 @@ import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from itertools import product
+from functools import partial
+from pathlib import Path
 
 from .workspace import ReleaseError, packages
 
@@ -16,8 +17,7 @@ PLATFORMS = [
     "aarch64-manylinux_2_28",
     "x86_64-manylinux_2_28",
 ]
-# The oldest and the newest. A project that has wheels for both has them for those between.
-PYTHONS = ["3.11", "3.14"]
+PYTHON = (Path(__file__).parents[2] / ".python-version").read_text().strip()
 OLDEST_MACOS = "13.0"
 
 
@@ -30,13 +30,12 @@ def check():
         for requirement in package.requirements().values()
         if requirement.name not in ours
     }
-    targets = list(product(PLATFORMS, PYTHONS))
     # Resolving mostly waits for the index.
-    with ThreadPoolExecutor(len(targets)) as pool:
-        found = list(pool.map(lambda target: _without_wheels(requirements, *target), targets))
+    with ThreadPoolExecutor(len(PLATFORMS)) as pool:
+        found = list(pool.map(partial(_without_wheels, requirements), PLATFORMS))
     problems = [
-        f"- {platform}, Python {python}: {', '.join(lacking)}"
-        for (platform, python), lacking in zip(targets, found, strict=True)
+        f"- {platform}: {', '.join(lacking)}"
+        for platform, lacking in zip(PLATFORMS, found, strict=True)
         if lacking
     ]
     if problems:
@@ -44,21 +43,21 @@ def check():
     print(f"Every dependency has a wheel on {len(PLATFORMS)} platforms.")
 
 
-def _without_wheels(requirements, platform, python):
+def _without_wheels(requirements, platform):
     # pip takes the newest version even if it must be built, so an older wheel does not help.
-    chosen = _resolve(requirements, platform, python)
-    return sorted(chosen - _resolve(requirements, platform, python, "--only-binary=:all:"))
+    chosen = _resolve(requirements, platform)
+    return sorted(chosen - _resolve(requirements, platform, "--only-binary=:all:"))
 
 
-def _resolve(requirements, platform, python, *options):
+def _resolve(requirements, platform, *options):
     """Return the `name==version` of everything that would be installed."""
     command = [sys.executable, "-m", "uv", "pip", "compile", "-", "--quiet", *options]
     command += ["--no-header", "--no-annotate"]
-    command += [f"--python-platform={platform}", f"--python-version={python}"]
+    command += [f"--python-platform={platform}", f"--python-version={PYTHON}"]
     env = os.environ | {"MACOSX_DEPLOYMENT_TARGET": OLDEST_MACOS}
     done = subprocess.run(
         command, input="\n".join(requirements), env=env, capture_output=True, text=True
     )
     if done.returncode:
-        raise ReleaseError(f"Nothing resolves for {platform}, Python {python}:\n{done.stderr}")
+        raise ReleaseError(f"Nothing resolves for {platform}:\n{done.stderr}")
     return set(done.stdout.split())

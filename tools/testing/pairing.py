@@ -34,7 +34,7 @@ def _forms(provider, history):
         if provider.startswith("openai") or (provider == "mistral" and type(arguments) is str):
             try:
                 arguments = json.loads(arguments, parse_constant=int)
-            except (ValueError, TypeError):
+            except ValueError, TypeError:
                 yield "function arguments must be valid JSON"
         if type(arguments) is not dict:
             yield "Input should be a valid dictionary"

@@ -46,7 +46,7 @@ def test_an_agent_mends_a_vite_project_over_mcp(tmp_path, sandbox):  # noqa: F81
                 assert not answer.is_error, answer
                 return answer.structured_content
 
-            installed = await call("npm_tool", command="install -DE vite@6.3.5 vitest@3.2.4")
+            installed = await call("npm_tool", command="install -DE vite@8.4.6 vitest@5.1.2")
             assert installed["success"], installed
             failed = await call("npm_tool", command="test")
             assert "expected 38 to be 42" in failed["stderr"]

@@ -6,7 +6,6 @@ import itertools
 import json
 import os
 import random
-import sys
 from pathlib import Path
 from typing import NamedTuple
 
@@ -141,9 +140,7 @@ def test_every_call_is_answered_beside_jobs_and_nothing_piles_up(project, tmp_pa
             warm = Usage.of(server, tmp_path / "own")
             await use(client, range(total // 4, total))
             # The pool grows to the most calls that ever overlapped, cancelled ones included.
-            # Python 3.12's loses count of its idle threads, and fills up to its cap.
-            threads = 64 if sys.version_info[:2] == (3, 12) else 16
-            slack = Usage(4, 16, threads, memory=30 << 20, files=30, disk=4 * HISTORY_BYTES)
+            slack = Usage(4, 16, 16, memory=30 << 20, files=30, disk=4 * HISTORY_BYTES)
 
             def is_flat():
                 now = Usage.of(server, tmp_path / "own")

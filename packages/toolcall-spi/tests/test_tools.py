@@ -78,7 +78,7 @@ def test_a_schema_that_an_api_would_refuse_fails_early(schema, reason):
 
 @attrs.define
 class Tree:
-    children: "list[Tree]"
+    children: list[Tree]
 
 
 @pytest.mark.parametrize(

@@ -64,7 +64,7 @@ class Questioner:
                 call.progress = None
 
     async def _follow(
-        self, ctx: ServerRequestContext[Any], call: "_Call"
+        self, ctx: ServerRequestContext[Any], call: _Call
     ) -> types.CallToolResult | types.InputRequiredResult:
         while True:
             question = await call.next_question()
@@ -76,12 +76,12 @@ class Questioner:
             try:
                 await asyncio.wait([asking, call.task], return_when=asyncio.FIRST_COMPLETED)
                 call.answer(await asyncio.wait_for(asking, _GRACE_SECONDS))
-            except (MCPError, TimeoutError, ValueError):  # ValueError is an answer of a wrong form.
+            except MCPError, TimeoutError, ValueError:  # ValueError is an answer of a wrong form.
                 call.answer(None)
             finally:
                 asking.cancel()
 
-    def _suspend(self, call: "_Call", question: str) -> types.InputRequiredResult:
+    def _suspend(self, call: _Call, question: str) -> types.InputRequiredResult:
         state = secrets.token_urlsafe(24)
         timer = asyncio.get_running_loop().call_later(_ABANDONED_SECONDS, self._abandon, state)
         self._waiting[state] = call, timer
@@ -89,7 +89,7 @@ class Questioner:
         requests: types.InputRequests = {_KEY: types.ElicitRequest(params=form)}
         return types.InputRequiredResult(input_requests=requests, request_state=state)
 
-    def _resume(self, state: str) -> "_Call":
+    def _resume(self, state: str) -> _Call:
         if state not in self._waiting:
             # The tool is not run anew, since it may have done part of its work.
             raise MCPError(types.INVALID_PARAMS, "The call that asked this question is over.")

@@ -122,7 +122,7 @@ def _copy_linked_files(root: str, folder: str) -> int:
             for name in folder.split("/"):
                 top = os.open(name, _OPEN_FOLDER, dir_fd=top)
                 stack.callback(os.close, top)
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError, NotADirectoryError:
             return 0
         for _, _, names, fd in os.fwalk(dir_fd=top):
             for name in names:

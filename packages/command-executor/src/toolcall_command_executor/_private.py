@@ -159,5 +159,5 @@ def _holds(fd: int, name: str, data: bytes) -> bool:
 def _remove(path: str, fd: int | None = None) -> None:
     try:
         os.unlink(path, dir_fd=fd)
-    except (IsADirectoryError, PermissionError):  # macOS gives the second for a folder.
+    except IsADirectoryError, PermissionError:  # macOS gives the second for a folder.
         shutil.rmtree(path, ignore_errors=True, dir_fd=fd)

@@ -25,7 +25,7 @@ _TICK = 0.05  # Seconds between two questions to a waiting caller whether it is 
 _PROGRESS = 0.25  # Seconds between two progress lines.
 _PROMPT = 1.0  # Seconds between two looks for a prompt.
 
-_running: set["Process"] = set()
+_running: set[Process] = set()
 os.register_at_fork(after_in_child=_running.clear)
 
 
@@ -334,7 +334,7 @@ class Process:
                         break
         return code
 
-    def _events(self, poll: "select.poll", tree: Tree) -> Iterator[int]:
+    def _events(self, poll: select.poll, tree: Tree) -> Iterator[int]:
         """Yield descriptors as they become ready, and enforce the limits meanwhile."""
         idle = _seconds(self._command.idle_timeout)
         self._heard = time.monotonic()

@@ -93,7 +93,7 @@ def send(pids: list[int], number: int) -> bool:
         try:
             os.kill(pid, number)
             reached = True
-        except (ProcessLookupError, PermissionError):
+        except ProcessLookupError, PermissionError:
             continue
     return reached
 

@@ -257,7 +257,7 @@ def _mise_versions(home: str) -> str:
     try:
         with open(f"{config}/mise/config.toml", "rb") as file:
             tools = tomllib.load(file).get("tools", {})
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return ""
     versions = {name: v.get("version") if isinstance(v, dict) else v for name, v in tools.items()}
     return "[tools]\n" + "".join(

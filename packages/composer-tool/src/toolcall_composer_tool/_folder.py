@@ -74,7 +74,7 @@ class Folder:
         try:
             record = json.loads(self.text(f"{self.vendor()}/composer/installed.json"))
             return {_identity(package) for package in record["packages"]}
-        except (OSError, ValueError, LookupError, TypeError, AttributeError):
+        except OSError, ValueError, LookupError, TypeError, AttributeError:
             return None
 
     def others(self) -> str:

@@ -51,7 +51,7 @@ class _DockerTool:
         if self._dispatcher:
             self._dispatcher.stack.close()
 
-    def _started(self) -> "Dispatcher":
+    def _started(self) -> Dispatcher:
         from ._dispatch import Dispatcher
 
         with self._lock:
@@ -79,7 +79,7 @@ def _checks(settings: Settings, programs: Programs) -> Iterator[Check]:
     try:
         version = cli.ask("compose", "version")
         yield Check("compose", version.ok, version.stdout.strip() or INSTALL_COMPOSE)
-    except (ToolError, CommandError, Unfinished):
+    except ToolError, CommandError, Unfinished:
         yield Check("compose", False, INSTALL_COMPOSE)
     try:
         with cli.connect() as engine:

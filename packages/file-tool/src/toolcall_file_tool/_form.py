@@ -29,7 +29,7 @@ class _Form(NamedTuple):
     text: str
 
     @classmethod
-    def of(cls, data: bytes) -> "_Form":
+    def of(cls, data: bytes) -> _Form:
         mark = next((mark for mark in _CODECS if data.startswith(mark)), b"")
         codec = _CODECS.get(mark, "utf-8")
         return cls(mark, codec, data[len(mark) :].decode(codec, "replace"))

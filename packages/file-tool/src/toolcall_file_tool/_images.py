@@ -33,7 +33,7 @@ def describe(data: bytes) -> Result:
 
     try:
         width, height = imagesize.get(io.BytesIO(data))
-    except (ValueError, struct.error):
+    except ValueError, struct.error:
         width = height = -1
     kind = format_of(data)
     if min(width, height) < 1 or not _is_complete(kind, data):

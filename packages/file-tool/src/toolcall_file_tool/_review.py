@@ -177,7 +177,7 @@ def _unified(old: list[str], new: list[str]) -> Iterator[str]:
 
 
 def _equal_lines(old: list[str], new: list[str]) -> int:
-    return sum(1 for _ in itertools.takewhile(bool, map(operator.eq, old, new)))
+    return sum(1 for _ in itertools.takewhile(bool, map(operator.eq, old, new, strict=False)))
 
 
 def _heading(step: Step) -> str:

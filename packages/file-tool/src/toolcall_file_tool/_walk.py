@@ -91,7 +91,7 @@ class Walk:
         self.status: os.stat_result = status
         self.left_out = LeftOut()
 
-    def steps(self, context: Context, *, include_ignored: bool) -> Generator[Step, None, None]:
+    def steps(self, context: Context, *, include_ignored: bool) -> Generator[Step]:
         """Yield each folder, parents first. Close the generator to close the folders."""
         root = self._scope.root
         ignore, skips_generated = None, False

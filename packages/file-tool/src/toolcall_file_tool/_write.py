@@ -62,7 +62,7 @@ def _with_text_content(item: Any) -> Any:
         text = json.dumps(
             content, indent=None if one_line else 2, ensure_ascii=False, allow_nan=False
         )
-    except (TypeError, ValueError, RecursionError):
+    except TypeError, ValueError, RecursionError:
         return item  # The parser says what is wrong with it.
     return {**item, "content": f"{text}\n", "encoding": "text"}
 

@@ -48,7 +48,7 @@ class Changing:
         """Tell whether any of these options was given."""
         return any(name in names for name, _ in self.options)
 
-    def with_options(self, *names: str) -> "Changing":
+    def with_options(self, *names: str) -> Changing:
         return attrs.evolve(self, options=[*self.options, *((name, None) for name in names)])
 
     @property

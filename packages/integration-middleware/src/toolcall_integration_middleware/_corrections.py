@@ -160,5 +160,5 @@ def _parsed(arguments: str) -> Any:
 
     try:
         return json.loads(arguments, parse_constant=refuse)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return None

@@ -3,13 +3,11 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import partial
-from typing import Any, Protocol, TypeVar, cast
+from typing import Any, Protocol, cast
 
 from ._apis import Provider, api_for
 from ._fields import field, field_at, is_history, replaced
 from ._proxy import Edit, Proxy
-
-ClientT = TypeVar("ClientT")
 
 # Each SDK's package, and the APIs that its clients speak.
 _SDKS: dict[str, tuple[Provider, ...]] = {
@@ -42,7 +40,7 @@ class HistoryMiddleware(ABC):
         `continued` is true if the server holds the start of the conversation.
         """
 
-    def wrap(self, client: ClientT, provider: Provider | None = None) -> ClientT:
+    def wrap[ClientT](self, client: ClientT, provider: Provider | None = None) -> ClientT:
         """Return a stand-in for `client` that transforms each history just before sending it.
 
         `client` is an OpenAI, Anthropic, google-genai, Bedrock or Mistral client, or a

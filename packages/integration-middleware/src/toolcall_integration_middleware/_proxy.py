@@ -24,11 +24,9 @@ class Proxy:
     __slots__ = ("__client", "__edits", "__target", "__weakref__")
     __target: Any
     __edits: Mapping[str, Edit]
-    __client: "Proxy | None"
+    __client: Proxy | None
 
-    def __init__(
-        self, target: Any, edits: Mapping[str, Edit], client: "Proxy | None" = None
-    ) -> None:
+    def __init__(self, target: Any, edits: Mapping[str, Edit], client: Proxy | None = None) -> None:
         object.__setattr__(self, "_Proxy__target", target)
         object.__setattr__(self, "_Proxy__edits", edits)
         object.__setattr__(self, "_Proxy__client", client)
@@ -70,13 +68,13 @@ class Proxy:
     def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
         return Proxy, (self.__target, self.__edits, self.__client)
 
-    def __enter__(self) -> "Proxy":
+    def __enter__(self) -> Proxy:
         return Proxy(self.__target.__enter__(), self.__edits)
 
     def __exit__(self, *error: object) -> Any:
         return self.__target.__exit__(*error)
 
-    async def __aenter__(self) -> "Proxy":
+    async def __aenter__(self) -> Proxy:
         return Proxy(await self.__target.__aenter__(), self.__edits)
 
     async def __aexit__(self, *error: object) -> Any:

@@ -19,11 +19,11 @@ from ._state import key_of, state_errors, state_folder
 
 Cancelled = Callable[[], bool] | None
 
-_locks: dict[str, "NamedLock"] = {}
+_locks: dict[str, NamedLock] = {}
 os.register_at_fork(after_in_child=_locks.clear)
 
 
-def named_lock(name: str) -> "NamedLock":
+def named_lock(name: str) -> NamedLock:
     """Return this process's one lock of that name."""
     return _locks.get(name) or _locks.setdefault(name, NamedLock(name))
 

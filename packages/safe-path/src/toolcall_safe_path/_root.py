@@ -80,27 +80,27 @@ class Root:
         return key_of(self.path)
 
     @functools.cached_property
-    def trusted(self) -> "Root":
+    def trusted(self) -> Root:
         """The same root with no secret or protected paths, for the host's own code."""
         view = copy.copy(self)
         view._apply(_NO_RULES, None)
         return view
 
     @functools.cached_property
-    def _exact(self) -> "Root":
+    def _exact(self) -> Root:
         """`trusted`, following no link: a path that was checked cannot come to mean another."""
         view = copy.copy(self)
         view._resolver = Resolver(str(self.path), str(self.path), max_links=0)
         view._apply(_NO_RULES, None)
         return view
 
-    def checked(self, check: Callable[[str], None]) -> "Root":
+    def checked(self, check: Callable[[str], None]) -> Root:
         """Return a view of this root with another `check`. It shares the index and the rules."""
         view = copy.copy(self)
         view._checks = Checks(self._secret_paths, self._protected_paths, self.index, check)
         return view
 
-    def _with_settings_open(self) -> "Root":
+    def _with_settings_open(self) -> Root:
         """Return a view that can read and replace settings files. The caller does the masking."""
         view = copy.copy(self)
         view._checks = self._checks.with_settings_open()
@@ -196,7 +196,7 @@ class Root:
         self._secret_paths.refresh()
         return reading.admit(self._checks, *reading.open_file(self._resolver, self._prefix, path))
 
-    def walk(self, path: StrPath = ".") -> Generator[Folder, None, None]:
+    def walk(self, path: StrPath = ".") -> Generator[Folder]:
         """Yield a folder and all beneath it, sorted by name, never through a link."""
         with self._locate(path) as at:
             yield from walk(at)

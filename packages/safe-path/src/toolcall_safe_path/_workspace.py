@@ -3,7 +3,7 @@
 import contextlib
 import os
 from collections.abc import Callable, Hashable, Iterator
-from typing import Protocol, Self, TypeVar
+from typing import Protocol, Self
 
 from ._errors import InvalidPathError
 from ._names import StrPath
@@ -14,16 +14,14 @@ from .history import History, UndoPolicy
 from .masking import SecretKeeper
 from .protection import ProjectGuard
 
-T = TypeVar("T")
-
 
 class Sharing(Protocol):
     """What `Workspace.shared` needs of a toolbox. The `Project` of toolcall-spi is one."""
 
-    def __getitem__(self, cls: type[T], /) -> T:
+    def __getitem__[T](self, cls: type[T], /) -> T:
         """Return the operator's settings that an attrs class declares."""
 
-    def shared(self, key: Hashable, build: Callable[[], T], /) -> T:
+    def shared[T](self, key: Hashable, build: Callable[[], T], /) -> T:
         """Return the object of this key, which is built once and closed with the toolbox."""
 
 

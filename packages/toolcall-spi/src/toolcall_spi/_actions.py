@@ -1,7 +1,7 @@
 """One flat schema for a tool with several actions, each with parameters of its own."""
 
 from collections.abc import Collection, Iterable, Mapping
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import attrs
 
@@ -9,8 +9,6 @@ from ._errors import InvalidToolCallError, ToolConfigurationError
 from ._parameters import Parameters
 from ._schema import without
 from ._values import BLANKS
-
-T = TypeVar("T")
 
 
 def _names(names: str | Iterable[str]) -> tuple[str, ...]:
@@ -30,7 +28,7 @@ class Action:
     takes: tuple[str, ...] = attrs.field(default=(), converter=_names)
 
 
-class Actions(Parameters[T]):
+class Actions[T](Parameters[T]):
     """The parameters of a tool whose `key` parameter chooses among `actions`.
 
     Model APIs refuse a union at the root of a schema, so the model sees one flat object, and

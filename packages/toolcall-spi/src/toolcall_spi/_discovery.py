@@ -27,7 +27,7 @@ def loaders(factories: Iterable[ToolFactory] | None) -> Loaders:
     return {name: partial(_load, name, claims[name]) for name in sorted(claims)}
 
 
-def _load(name: str, points: list["EntryPoint"]) -> ToolFactory:
+def _load(name: str, points: list[EntryPoint]) -> ToolFactory:
     targets = sorted({point.value for point in points})
     if len(targets) > 1:
         raise ToolConfigurationError(

@@ -83,7 +83,7 @@ class Explainer:
                 return [*islice(found, MAX_PROBLEMS), "There are more problems than these."]
         return [*found]
 
-    def _word(self, error: "ValidationError") -> Iterator[str]:
+    def _word(self, error: ValidationError) -> Iterator[str]:
         keyword = error.validator
         value: Any = error.instance
         rule: Any = error.validator_value
@@ -127,7 +127,7 @@ class Explainer:
             yield f"{subject} breaks the rule {quote({keyword: rule})}."
 
 
-def _closest_branch(error: "ValidationError") -> list["ValidationError"]:
+def _closest_branch(error: ValidationError) -> list[ValidationError]:
     """Return the errors of the first alternative that has the value's type."""
     causes = error.context or []
     wrong = {e.relative_schema_path[0] for e in causes if e.validator == "type" and not e.path}

@@ -4,14 +4,12 @@ import threading
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Protocol
 
 import attrs
 
 from ._parameters import Settings
 from ._tool import Tool
-
-T = TypeVar("T")
 
 
 @attrs.frozen
@@ -41,7 +39,7 @@ class Project:
         self.tools = frozenset(tools)
         """The names of the tools that were asked for."""
 
-    def __getitem__(self, cls: type[T]) -> T:
+    def __getitem__[T](self, cls: type[T]) -> T:
         """Parse the keys of the `project` table that this attrs class declares."""
         if cls not in self._parsed:
             parser = Settings(cls, "project")
@@ -56,7 +54,7 @@ class Project:
         """
         return self._settings(name)
 
-    def shared(self, key: Hashable, build: Callable[[], T], /) -> T:
+    def shared[T](self, key: Hashable, build: Callable[[], T], /) -> T:
         """Return the toolbox's one object for `key`, which `build` makes on the first request.
 
         Any thread may ask, and `build` may ask for other objects. If the object has a `close`
@@ -105,7 +103,7 @@ class ToolFactory(Protocol):
 
 
 @attrs.frozen
-class Factory(Generic[T]):
+class Factory[T]:
     """A `ToolFactory` made of plain functions. That class says what each member must do."""
 
     name: str

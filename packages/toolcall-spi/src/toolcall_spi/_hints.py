@@ -13,7 +13,7 @@ from ._errors import ToolConfigurationError
 
 
 @functools.lru_cache(512)
-def fields(cls: type) -> tuple[tuple["attrs.Attribute[Any]", Any], ...]:
+def fields(cls: type) -> tuple[tuple[attrs.Attribute[Any], Any], ...]:
     """Return the fields that a caller can set, each with its resolved hint."""
     try:
         hints = typing.get_type_hints(cls, include_extras=True)

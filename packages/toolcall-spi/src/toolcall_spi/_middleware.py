@@ -83,7 +83,7 @@ _SHOWN = (
 )
 
 
-def audit_log(logger: "logging.Logger | None" = None, show: Collection[str] = _SHOWN) -> Middleware:
+def audit_log(logger: logging.Logger | None = None, show: Collection[str] = _SHOWN) -> Middleware:
     """Log one line for each call, at INFO, to `logger` or to "toolcall.audit".
 
     Text is logged only under the parameter names in `show`, and results never are.

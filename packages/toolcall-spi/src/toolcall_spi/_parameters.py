@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from functools import cached_property
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import attrs
 
@@ -12,10 +12,8 @@ from ._schema import portable, schema_of, without
 from ._structure import Hook, Hooks
 from ._values import BadDataError, forgive, kinds, plain
 
-T = TypeVar("T")
 
-
-class Parameters(Generic[T]):
+class Parameters[T]:
     """The schema and the strict parser of one attrs class.
 
     `title` names the tool in messages. `hidden` lists what the operator's settings have turned
@@ -91,7 +89,7 @@ class RawParameters(Parameters[dict[str, Any]]):
         return mended
 
 
-class Settings(Parameters[T]):
+class Settings[T](Parameters[T]):
     """The same parser for what the operator wrote. Here an empty value means what it says."""
 
     _error = ToolConfigurationError

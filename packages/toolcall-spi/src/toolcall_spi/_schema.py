@@ -177,7 +177,7 @@ def without(schema: dict[str, Any], hidden: Iterable[str]) -> dict[str, Any]:
                 parent["properties"][name]["enum"].remove(choice)
             else:
                 del parent["properties"][name]
-        except (KeyError, ValueError):
+        except KeyError, ValueError:
             raise ToolConfigurationError(f'There is no "{entry}" to hide.') from None
         if not choice and name in parent.get("required", ()):
             raise ToolConfigurationError(f'"{entry}" is required, so it cannot be hidden.')

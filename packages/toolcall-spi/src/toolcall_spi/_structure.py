@@ -58,7 +58,7 @@ def _exact(value: Any, hint: Any) -> Any:
     return value
 
 
-def _choice(hooks: "Hooks", hint: Any) -> Hook:
+def _choice(hooks: Hooks, hint: Any) -> Hook:
     choices = _hints.choices(hint)
     kind = type(next(iter(choices)))
     hook = hooks.get(kind)
@@ -72,7 +72,7 @@ def _choice(hooks: "Hooks", hint: Any) -> Hook:
     return structure
 
 
-def _union(hooks: "Hooks", hint: Any) -> Hook:
+def _union(hooks: Hooks, hint: Any) -> Hook:
     options = [(hooks.get(member), member) for member in _hints.members(hint)]
 
     def structure(value: Any, _: Any) -> Any:
@@ -89,7 +89,7 @@ def _union(hooks: "Hooks", hint: Any) -> Hook:
     return structure
 
 
-def _container(hooks: "Hooks", hint: Any) -> Hook:
+def _container(hooks: Hooks, hint: Any) -> Hook:
     found = _hints.container(hint)
     assert found
     kind, item = found
@@ -121,7 +121,7 @@ _LIMITS: dict[str, tuple[tuple[type, ...], Callable[[Any, Any], bool]]] = {
 }
 
 
-def _annotated(hooks: "Hooks", hint: Any) -> Hook:
+def _annotated(hooks: Hooks, hint: Any) -> Hook:
     bare, _ = _hints.unwrap(hint)
     hook = hooks.get(bare)
     # Read back from the schema, so that the two cannot differ.
@@ -150,7 +150,7 @@ _SHORTCUTS = {
 }
 
 
-def _instance(hooks: "Hooks", cls: type) -> Hook:
+def _instance(hooks: Hooks, cls: type) -> Hook:
     """Write and compile the function that builds one attrs class, as cattrs itself does."""
     scope: dict[str, Any] = {"cls": cls, "MismatchError": MismatchError, "BLANKS": BLANKS}
     lines, passed, required = [], [], 0

@@ -228,7 +228,7 @@ class Toolbox:
             raise ToolExecutionError("The toolbox is closed.")
         try:
             return self._tools[name]
-        except (KeyError, TypeError):
+        except KeyError, TypeError:
             raise ToolNotFoundError(
                 f"There is no tool named {quote(name)}.{suggest(str(name), self._tools)}"
                 f" Available tools: {', '.join(self._tools) or 'none'}."

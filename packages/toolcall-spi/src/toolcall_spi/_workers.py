@@ -5,12 +5,9 @@ import concurrent.futures
 import contextvars
 import threading
 from collections.abc import Callable
-from typing import TypeVar
 
 from ._context import Context
 from ._errors import ToolExecutionError
-
-T = TypeVar("T")
 
 # Most calls wait on a program, so asyncio's default of a few threads would stall quick ones.
 MAX_THREADS = 64
@@ -28,7 +25,7 @@ class Workers:
         self._running: dict[concurrent.futures.Future[object], Context] = {}
         self._lock = threading.Lock()
 
-    async def run(self, work: Callable[[], T], context: Context, *, read_only: bool) -> T:
+    async def run[T](self, work: Callable[[], T], context: Context, *, read_only: bool) -> T:
         """Await `work`. If cancelled, wait up to `GRACE_SECONDS` for it to clean up."""
         pool = self._reading_pool if read_only else self._pool
         with self._lock:

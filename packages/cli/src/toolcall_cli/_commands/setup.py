@@ -92,9 +92,11 @@ def _own_command() -> list[str]:
     for suite in distributions(name="toolcall-suite"):
         origin = json.loads(suite.read_text("direct_url.json") or "{}")
         if "vcs_info" in origin:
-            # With the commit named, the host keeps running the version that the user tried.
+            # With the commit and the Python named, the host keeps running what the user tried.
             source = f"git+{origin['url']}@{origin['vcs_info']['commit_id']}"
-            return [os.environ["UV"], "tool", "run", "--quiet", "--from", source, "toolcall"]
+            python = f"{sys.version_info.major}.{sys.version_info.minor}"
+            run = [os.environ["UV"], "tool", "run", "--quiet", "--python", python]
+            return [*run, "--from", source, "toolcall"]
     raise click.UsageError(
         "This toolcall lies in uv's cache, where a host may not find it later. "
         "Install it with `uv tool install`, and run this command again."

@@ -244,7 +244,7 @@ def _ask(program: str, questions: tuple[str, ...], env: dict[str, str]) -> list[
                 timeout=20,
                 check=False,
             )
-        except (OSError, subprocess.TimeoutExpired):
+        except OSError, subprocess.TimeoutExpired:
             return None
         lines += answer.stdout.splitlines()
     return lines

@@ -34,7 +34,7 @@ def answer(
     """Return the reply to a message from one of these runs, or None if it deserves none."""
     try:
         query = dns.message.from_wire(question, question_only=True)
-    except (dns.exception.DNSException, ValueError):
+    except dns.exception.DNSException, ValueError:
         return None
     if query.flags & dns.flags.QR or query.opcode() != dns.opcode.QUERY:
         return None

@@ -130,7 +130,7 @@ def _exchange(
     try:
         messages.send(line, request, fds)
         (error, value), returned = messages.receive(line)
-    except (EOFError, ConnectionError):
+    except EOFError, ConnectionError:
         raise OSError(errno.EPIPE, "the process that holds the sandbox has ended") from None
     if error:
         raise OSError(*error)

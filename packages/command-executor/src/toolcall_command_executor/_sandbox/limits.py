@@ -107,7 +107,7 @@ def read_in(proc: int, name: str) -> bytes:
     try:
         with open(os.open(name, os.O_RDONLY, dir_fd=proc), "rb", buffering=0) as file:
             return file.readall()
-    except (FileNotFoundError, ProcessLookupError, PermissionError):
+    except FileNotFoundError, ProcessLookupError, PermissionError:
         return b""
 
 

@@ -145,7 +145,7 @@ class LinuxSandbox:
             raise NetworkUnavailableError(problem) from error
 
 
-def _watch_for_idleness(reference: "weakref.ref[LinuxSandbox]") -> threading.Event:
+def _watch_for_idleness(reference: weakref.ref[LinuxSandbox]) -> threading.Event:
     """Call `end_if_idle` at intervals, until the event that is returned is set."""
     over = threading.Event()
 

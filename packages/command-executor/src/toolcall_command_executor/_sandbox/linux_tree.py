@@ -234,7 +234,7 @@ class LinuxTree(Tree):
         self._line.settimeout(None)
         try:
             code: int = messages.receive(self._line)[0]
-        except (EOFError, ConnectionError):
+        except EOFError, ConnectionError:
             # The holder was killed. bwrap dies with it, but only once it has been let go.
             send([-self._pid, *filter(None, [self._first_pid])], signal.SIGKILL)
             self._end_note = self._end_note or _HOLDER_KILLED

@@ -102,7 +102,7 @@ def diagnose(policy: SandboxPolicy, root: StrPath | None = None) -> tuple[bool, 
     return True, f"{name}, which stopped a canary write, with {network}"
 
 
-def _refresh(reference: "weakref.ref[Sandboxes]") -> None:
+def _refresh(reference: weakref.ref[Sandboxes]) -> None:
     sandboxes = reference()
     for sandbox in sandboxes.in_use() if sandboxes else ():
         sandbox.refresh_host_ports()

@@ -74,7 +74,7 @@ class SeatbeltSandbox:
         for tree in self._running():
             tree.kill()
 
-    def _running(self) -> list["_SeatbeltTree"]:
+    def _running(self) -> list[_SeatbeltTree]:
         with self._lock:
             return [tree for tree in self._trees if not tree.over]
 
@@ -162,7 +162,7 @@ def _output(argv: Sequence[str]) -> str:
     """Return what a system program prints, or nothing if it cannot be run."""
     try:
         done = subprocess.run(argv, capture_output=True, env={}, timeout=10, check=False)
-    except (OSError, subprocess.TimeoutExpired):
+    except OSError, subprocess.TimeoutExpired:
         return ""
     return done.stdout.decode(errors="replace")
 

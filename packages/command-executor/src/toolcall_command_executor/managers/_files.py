@@ -51,7 +51,7 @@ def parse_table(text: str, suffix: str) -> dict[str, Any] | None:
 
     try:
         table = tomllib.loads(text) if suffix == ".toml" else yaml.safe_load(text)
-    except (ValueError, RecursionError, yaml.YAMLError):
+    except ValueError, RecursionError, yaml.YAMLError:
         return None
     return table if isinstance(table, dict) else {}
 

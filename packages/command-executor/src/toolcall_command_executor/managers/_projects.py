@@ -143,7 +143,7 @@ def _matches(pattern: list[str], path: tuple[str, ...]) -> bool:
 def _manifest(root: Root | None, folder: Path) -> dict[str, Any]:
     try:
         manifest = json.loads(_text(root, folder / "package.json"))
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return {}
     return manifest if isinstance(manifest, dict) else {}
 

@@ -160,7 +160,7 @@ def parse(content: str | bytes) -> dict[str, Any]:
     """Return a JSON object, or an empty one. Composer itself reports a broken auth.json."""
     try:
         return _object(json.loads(content))
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return {}
 
 
@@ -227,7 +227,7 @@ def _users_home() -> Path:
 def _read(path: Path) -> dict[str, Any]:
     try:
         content = path.read_bytes()
-    except (FileNotFoundError, NotADirectoryError, PermissionError):
+    except FileNotFoundError, NotADirectoryError, PermissionError:
         return {}
     try:
         return _object(json.loads(content))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import attrs
 
@@ -20,13 +20,11 @@ from .._sandbox.policy import SandboxPolicy
 from .._sandbox.sandboxes import diagnose
 from ._programs import Programs
 
-T = TypeVar("T", bound=attrs.AttrsInstance)
-
 PROJECT_SETTINGS: tuple[type, ...] = (PathPolicy, SandboxPolicy, UndoPolicy)
 """The classes that a program tool reads from the `project` table."""
 
 
-def job_settings(own: Any, followed: T | None, cls: type[T]) -> T:
+def job_settings[T: attrs.AttrsInstance](own: Any, followed: T | None, cls: type[T]) -> T:
     """Return the settings of the tool that a job tool follows, with the job tool's own on top.
 
     `own` has `base_path` and `default_base_path`, and None for each value that it leaves open.
@@ -43,7 +41,7 @@ def job_settings(own: Any, followed: T | None, cls: type[T]) -> T:
     return cls(**{"base_path": own.default_base_path, **given})
 
 
-def program_factory(
+def program_factory[T: attrs.AttrsInstance](
     name: str,
     settings: type[T],
     create: Callable[[T, Programs], Tool],

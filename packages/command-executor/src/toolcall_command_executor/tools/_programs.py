@@ -103,7 +103,7 @@ class Programs:
     @contextlib.contextmanager
     def call(
         self, tool: str, summary: str, context: Context, *, changes: bool = True
-    ) -> Iterator["ProgramCall"]:
+    ) -> Iterator[ProgramCall]:
         """Bracket all that one call does, with its errors mapped as by `tool_errors`.
 
         With `changes`, what the call does to the project is recorded for undo. After the block,

@@ -96,7 +96,7 @@ class ExistingProject:
     def _load(self) -> Model:
         try:
             return self._loader.load(self.everyone, shell_variables=False)
-        except (InvalidToolCallError, Unfinished):
+        except InvalidToolCallError, Unfinished:
             names = {c.project for c in self._loader.made_from_these_files(self.everyone)}
             if len(names) != 1:
                 raise

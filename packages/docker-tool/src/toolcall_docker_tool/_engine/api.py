@@ -98,7 +98,7 @@ class Engine:
 
         return lines()
 
-    def take_over(self, idle: "Engine") -> None:
+    def take_over(self, idle: Engine) -> None:
         """Use another's connection in place of a new one, if the same engine is still chosen."""
         if idle.choice == self.choice:
             self._http, idle._http = idle._http, self._http
@@ -156,7 +156,7 @@ class Engine:
             with self._http.getresponse() as response:
                 answer = response.read()
             connection.settimeout(_READ_SECONDS)
-        except (OSError, http.client.HTTPException):
+        except OSError, http.client.HTTPException:
             return False
         return answer == b"OK"
 

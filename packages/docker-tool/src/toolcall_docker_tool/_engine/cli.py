@@ -76,7 +76,7 @@ class DockerCli:
         self._deadline = time.monotonic() + timeout
         self._inherited = {"HOME": os.path.expanduser("~")} | programs.executor.environment()
 
-    def for_cleanup(self) -> "DockerCli":
+    def for_cleanup(self) -> DockerCli:
         """Return one that still works after this one's time is up or its call is cancelled."""
         return DockerCli(self._programs, self._settings)
 

@@ -32,7 +32,7 @@ class MountTable:
         self._host = _read("self")
 
     @classmethod
-    def of(cls, detail: Detail) -> "MountTable | None":
+    def of(cls, detail: Detail) -> MountTable | None:
         """Return a container's table, if it runs and this process can see its processes."""
         lines = _read(detail["State"]["Pid"])
         # With an engine in a virtual machine, the number is some other process's. The container's

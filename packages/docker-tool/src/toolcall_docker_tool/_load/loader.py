@@ -33,7 +33,7 @@ _UNPRINTABLE = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
 
 
 @contextlib.contextmanager
-def open_loader(call: DockerCall) -> Iterator["Loader"]:
+def open_loader(call: DockerCall) -> Iterator[Loader]:
     """Yield a call's loader. Its copies hold secrets, and go even if this process is killed."""
     # The checked model must be out of reach of the containers that mount the project.
     is_mounted = within(os.path.realpath(tempfile.gettempdir()), call.files.root)
@@ -147,7 +147,7 @@ class Loader:
         has_same_file = container.files[0] == self.chosen.compose[0]
         try:
             model = self._resolve(())
-        except (InvalidToolCallError, Unfinished):
+        except InvalidToolCallError, Unfinished:
             return has_same_file  # They may lack a variable that only the user's env file sets.
         has_service = has_same_file or container.service in model["services"]
         return model["name"] == container.project and has_service

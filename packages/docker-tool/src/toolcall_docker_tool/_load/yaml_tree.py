@@ -28,7 +28,7 @@ class YamlError(ValueError):
 class Node:
     """A scalar, a sequence or a mapping."""
 
-    value: "str | list[Node] | dict[str, Node]"
+    value: str | list[Node] | dict[str, Node]
     tag: str | None = None
     plain: bool = False
 
@@ -42,12 +42,12 @@ class Node:
         )
 
     @property
-    def fields(self) -> "dict[str, Node]":
+    def fields(self) -> dict[str, Node]:
         """The entries of a mapping; none for any other node."""
         return self.value if isinstance(self.value, dict) else {}
 
     @property
-    def items(self) -> "list[Node]":
+    def items(self) -> list[Node]:
         """The items of a sequence. Compose takes a lone item for a list of one."""
         if isinstance(self.value, list):
             return self.value

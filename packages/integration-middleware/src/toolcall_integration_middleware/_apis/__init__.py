@@ -26,7 +26,7 @@ def api_for(provider: str) -> Api:
     """Return a provider's API, or raise `ValueError` with the names that there are."""
     try:
         return _APIS[provider]
-    except (KeyError, TypeError):
+    except KeyError, TypeError:
         raise ValueError(
             f"Unknown provider {provider!r}. Use one of: {', '.join(_APIS)}."
         ) from None

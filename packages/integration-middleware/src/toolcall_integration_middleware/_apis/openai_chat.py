@@ -51,7 +51,7 @@ class OpenAIChat(Api):
                         index += 1
                     else:
                         continue
-                except (LookupError, TypeError, AttributeError):
+                except LookupError, TypeError, AttributeError:
                     pass  # The turn has another shape, and is left to the full reading.
             elif calls is None:
                 continue

@@ -42,7 +42,7 @@ class Checks:
         self._check = check or (lambda path: None)
         self._opens_settings = False
 
-    def with_settings_open(self) -> "Checks":
+    def with_settings_open(self) -> Checks:
         """Return checks under which a settings file such as `.env` can be read and replaced."""
         checks = copy.copy(self)
         checks._opens_settings = True

@@ -84,7 +84,7 @@ class Resolver:
         # Opened anew each time: a root that was removed and made again just works.
         try:
             return os.open(self._real, ENTER)
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError, NotADirectoryError:
             raise InvalidPathError("The project folder no longer exists.") from None
         except OSError as error:
             raise OSError(error.errno, error.strerror) from None
@@ -194,14 +194,14 @@ class Folder(NamedTuple):
     error: OSError | None = None  # why it could not be listed; `fd` is then -1
 
 
-def walk(at: Location, *, bottom_up: bool = False) -> Generator[Folder, None, None]:
+def walk(at: Location, *, bottom_up: bool = False) -> Generator[Folder]:
     """Yield a folder and all beneath it, sorted by name, never through a link."""
     if not stat.S_ISDIR(at.stat().st_mode):
         raise os_error(errno.ENOTDIR, at.path)
     return _descend(at.fd, at.name, at.path, bottom_up)
 
 
-def _descend(parent: int, name: str, path: str, bottom_up: bool) -> Generator[Folder, None, None]:
+def _descend(parent: int, name: str, path: str, bottom_up: bool) -> Generator[Folder]:
     if path.count("/") >= MAX_DEPTH:
         yield Folder(path, -1, [], [], TooLargeError(f"Folders nest more than {MAX_DEPTH} deep."))
         return

@@ -35,7 +35,7 @@ def linkless_opener() -> Callable[[bytes], int]:
     def open_without_links(path: bytes) -> int:
         try:
             return os.open(path, READ & ~os.O_NOFOLLOW | os.O_NOFOLLOW_ANY)
-        except (OSError, AttributeError):
+        except OSError, AttributeError:
             return -1
 
     return open_without_links

@@ -80,7 +80,7 @@ def _rows(git_dir: str, hash_bytes: int) -> list[tuple[bytes, bytes]]:
     except OSError as error:
         raise_if_exhausted(error)
         return []
-    except (ValueError, IndexError, struct.error):
+    except ValueError, IndexError, struct.error:
         return []
 
 

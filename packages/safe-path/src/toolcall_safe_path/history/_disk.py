@@ -222,5 +222,5 @@ class Writer:
 def _set_permissions_unopened(at: Location, permissions: int) -> None:
     try:
         os.chmod(at.name, permissions, dir_fd=at.fd, follow_symlinks=False)
-    except (NotImplementedError, ValueError):  # glibc can only do this since 2.32.
+    except NotImplementedError, ValueError:  # glibc can only do this since 2.32.
         raise InvalidPathError(f"{at.path!r} is closed. Make it readable first.") from None

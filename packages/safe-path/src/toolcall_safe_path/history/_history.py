@@ -69,7 +69,7 @@ class History:
             if live:
                 self._end(live, report)
 
-    def background(self, summary: str) -> "BackgroundWork":
+    def background(self, summary: str) -> BackgroundWork:
         """Note that a job or a container can change files between calls, until it is closed."""
         live = None
         if self.policy.undo:
@@ -281,7 +281,7 @@ class History:
                 "The earlier versions are kept, and the next call tries again."
             )
 
-    def _end_job(self, job: "BackgroundWork", live: LiveFile | None) -> None:
+    def _end_job(self, job: BackgroundWork, live: LiveFile | None) -> None:
         self._jobs.discard(job)
         if live:
             # On a failure the job counts as interrupted, and the next call records its work.
@@ -353,7 +353,7 @@ class BackgroundWork:
     """Something that can change files between calls, from `History.background`."""
 
     def __init__(
-        self, live: LiveFile | None, end: Callable[["BackgroundWork", LiveFile | None], None]
+        self, live: LiveFile | None, end: Callable[[BackgroundWork, LiveFile | None], None]
     ) -> None:
         self._live = live
         self._end = end

@@ -26,7 +26,7 @@ def identity_of(folder: Path) -> str:
     """
     try:
         found = os.stat(folder)
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError, NotADirectoryError:
         raise InvalidPathError("The project folder no longer exists.") from None
     birth = _birth_time(folder) if sys.platform == "linux" else getattr(found, "st_birthtime", 0)
     return f"{found.st_ino}-{birth or key_of(folder)}"

@@ -24,11 +24,11 @@ from ._schema import FORMAT, SCHEMA
 DATABASE = "history.sqlite"
 _DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
-_stores: "weakref.WeakValueDictionary[Path, Store]" = weakref.WeakValueDictionary()
+_stores: weakref.WeakValueDictionary[Path, Store] = weakref.WeakValueDictionary()
 _stores_lock = threading.Lock()
 
 
-def store_of(root: Path) -> "Store":
+def store_of(root: Path) -> Store:
     """Return this process's one store for a resolved project folder. Nothing is opened yet."""
     with _stores_lock:
         store = _stores.get(root)

@@ -192,7 +192,7 @@ class TreeCopy:
             return _Row(self._keep(reader, path, status, old), stamp, is_by_product)
         except FileNotFoundError:
             return None
-        except (PermissionError, InvalidPathError):
+        except PermissionError, InvalidPathError:
             return old  # It lies in a closed folder, or too deep to reach.
 
     def _keep(self, reader: Reader, path: str, status: os.stat_result, old: _Row | None) -> Version:

@@ -42,7 +42,7 @@ class SecretKeeper:
     masked for the keeper's life. Paths are relative to the root, or absolute and inside it.
     """
 
-    def __init__(self, root: "Root") -> None:
+    def __init__(self, root: Root) -> None:
         self._root = root
         self._paths = root._secret_paths
         self._sources = Sources(root)
@@ -129,7 +129,7 @@ class SecretKeeper:
         treatment = self._treatment(path)
         return treatment if treatment in ("settings", "closed") else "ordinary"
 
-    def opened(self, root: "Root", path: StrPath) -> "Root":
+    def opened(self, root: Root, path: StrPath) -> Root:
         """Return the view of `root` to read or write this path with.
 
         It lets a settings file through, so the caller must mask what it reads and check what it

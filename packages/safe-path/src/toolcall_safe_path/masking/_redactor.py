@@ -42,7 +42,7 @@ class Redactor:
         project: Callable[[], Matcher],
         more: Findings,
         paths: Iterable[str | os.PathLike[str]],
-    ) -> "Redactor":
+    ) -> Redactor:
         """Return a redactor that follows a project's secrets, for `SecretKeeper.redactor`."""
         redactor = cls(paths=paths)
         redactor._project, redactor._findings = project, more
@@ -61,7 +61,7 @@ class Redactor:
         """Return the text with secrets as `MASK` and the folders as `.`. Lines stay lines."""
         return self._without_paths(masked(text, self._spans(text)))
 
-    def stream(self) -> "Stream":
+    def stream(self) -> Stream:
         """Return what masks a text that arrives in pieces."""
         return Stream(self._spans, self.reach, self._without_paths)
 

@@ -31,7 +31,7 @@ _FRESH_NS = 2_000_000_000
 class Sources:
     """Reads a root's secret files and configuration, and has a matcher for all they ever held."""
 
-    def __init__(self, root: "Root") -> None:
+    def __init__(self, root: Root) -> None:
         self._root = root
         self._lock = threading.Lock()
         self._findings = Findings()

@@ -46,7 +46,7 @@ class MaskedText:
         self._guarded = guarded
 
     @classmethod
-    def of(cls, text: str, spans: list[Span], verify: Verify, *, guarded: bool) -> "MaskedText":
+    def of(cls, text: str, spans: list[Span], verify: Verify, *, guarded: bool) -> MaskedText:
         """Mask the spans. If `guarded`, or if there are any, no edit may add a mask."""
         masks, shift = [], 0
         for start, end in spans:
@@ -59,7 +59,7 @@ class MaskedText:
         """The number of masked values."""
         return len(self._masks)
 
-    def replaced(self, changes: Iterable[tuple[int, int, str]]) -> "MaskedText":
+    def replaced(self, changes: Iterable[tuple[int, int, str]]) -> MaskedText:
         """Return the view with each `text[start:end]` replaced. The changes must not overlap.
 
         A mask that is repeated in the new text keeps its value. One that is left out is removed

@@ -38,7 +38,7 @@ class Guard:
         paths: The protected paths to keep read-only for the program, absolute.
     """
 
-    def __init__(self, guard: "ProjectGuard", reach: Reach, paths: tuple[Path, ...]) -> None:
+    def __init__(self, guard: ProjectGuard, reach: Reach, paths: tuple[Path, ...]) -> None:
         self._guard = guard
         self._reach = reach
         self.paths = paths

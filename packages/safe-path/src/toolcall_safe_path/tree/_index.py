@@ -150,7 +150,7 @@ class Index:
         try:
             status = os.lstat(self._root)
             owner, changed_ns = (os.getpid(), status.st_dev, status.st_ino), status.st_ctime_ns
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError, NotADirectoryError:
             owner, changed_ns = (0, 0, 1), 0
         # A forked child that read the queue would take its parent's events.
         news = tree.events.read() if owner == self._owner else None

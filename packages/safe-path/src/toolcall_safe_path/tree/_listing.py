@@ -105,7 +105,7 @@ class Listings:
         path = join(listing.path, name)
         try:
             status = os.lstat(f"{self._root}/{path}")
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError, NotADirectoryError:
             self._set(listing, name, None)
             return
         except OSError as error:
@@ -200,7 +200,7 @@ class Listings:
         try:
             with os.scandir(absolute) as items:
                 found: _Found = {item.name: item for item in items}
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError, NotADirectoryError:
             return {}
         except OSError as error:
             raise_if_exhausted(error)

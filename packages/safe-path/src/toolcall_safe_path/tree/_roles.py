@@ -114,7 +114,7 @@ class Roles:
         except OSError as error:
             raise_if_exhausted(error)
             return False
-        except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        except ValueError, LookupError, TypeError, AttributeError, RecursionError:
             return False
         for place in places:
             # The folder of a path repository is the person's own. Composer's is a link to it.

@@ -56,12 +56,12 @@ def close_from(lowest: int) -> None:
 
 
 def _enter_namespaces(*, own_user: bool, own_network: bool) -> None:
-    flags = kernel.CLONE_NEWNS | kernel.CLONE_NEWIPC | kernel.CLONE_NEWPID
-    flags |= kernel.CLONE_NEWNET if own_network else 0
+    flags = os.CLONE_NEWNS | os.CLONE_NEWIPC | os.CLONE_NEWPID
+    flags |= os.CLONE_NEWNET if own_network else 0
     if own_user:
         kernel.unshare_as_same_user(flags)
     else:
-        kernel.call("unshare", flags)
+        os.unshare(flags)
     if own_network:
         with socket.socket() as any_socket:
             fcntl.ioctl(any_socket, _SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", _IFF_UP))

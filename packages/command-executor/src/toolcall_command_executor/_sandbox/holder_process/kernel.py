@@ -1,10 +1,8 @@
-"""The Linux system calls that Python 3.11 does not offer. Each raises `OSError` if it fails."""
+"""The Linux system calls that Python does not offer. Each raises `OSError` if it fails."""
 
 import ctypes
 import os
 
-CLONE_NEWNS, CLONE_NEWIPC, CLONE_NEWUSER = 1 << 17, 1 << 27, 1 << 28
-CLONE_NEWPID, CLONE_NEWNET = 1 << 29, 1 << 30
 PR_SET_PDEATHSIG, PR_SET_DUMPABLE, PR_CAPBSET_DROP = 1, 4, 24
 PR_SET_CHILD_SUBREAPER, PR_SET_NO_NEW_PRIVS = 36, 38
 READ_ONLY, NO_SETUID, NO_DEVICES = 1, 2, 4  # Attributes of a mount.
@@ -40,7 +38,7 @@ def prctl(option: int, value: int) -> None:
 def unshare_as_same_user(flags: int) -> None:
     """Enter a new user namespace, and the other new namespaces in `flags`, with the same ids."""
     user, group = os.geteuid(), os.getegid()
-    call("unshare", flags | CLONE_NEWUSER)
+    os.unshare(flags | os.CLONE_NEWUSER)
     maps = {"setgroups": "deny", "uid_map": f"{user} {user} 1", "gid_map": f"{group} {group} 1"}
     for name, text in maps.items():
         with open(f"/proc/self/{name}", "wb", buffering=0) as file:

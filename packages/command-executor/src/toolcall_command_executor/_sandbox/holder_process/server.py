@@ -130,7 +130,7 @@ class _Server:
 
     def do_leave_network(self, line: socket.socket, fds: list[int]) -> None:
         """Move to an empty network, which every later sandbox and socket shares."""
-        kernel.call("unshare", kernel.CLONE_NEWNET)
+        os.unshare(os.CLONE_NEWNET)
         messages.send(line, (None, None))
 
     def do_socket(self, line: socket.socket, fds: list[int], *kind: int) -> None:
@@ -171,7 +171,7 @@ def _change_mounts(
     namespace, root, *folders = fds
     try:
         own_fds = os.open("/proc/self/fd", os.O_PATH)  # The sandbox's /proc does not show us.
-        kernel.call("setns", namespace, kernel.CLONE_NEWNS)
+        os.setns(namespace, os.CLONE_NEWNS)
         os.fchdir(own_fds)
         for staged, path in lasting:
             mounts.put_lasting_folder(root, staged, path)
@@ -233,7 +233,7 @@ def _enter_user_namespace_of(bwrap: str) -> None:
         for said in output:
             if said.strip().isdigit():
                 with open(f"/proc/{int(said)}/ns/user", "rb") as namespace:
-                    kernel.call("setns", namespace.fileno(), kernel.CLONE_NEWUSER)
+                    os.setns(namespace.fileno(), os.CLONE_NEWUSER)
                 return
     raise OSError(said.decode(errors="replace").strip())
 

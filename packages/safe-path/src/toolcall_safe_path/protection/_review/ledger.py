@@ -215,7 +215,7 @@ def _parse(writers: bytes, seen_ns: int, path: Path) -> Unjudged | None:
             for key, (real, data, mode, stamp) in stored["files"].items()
         }
         return Unjudged(json.loads(writers), seen_ns, accepted, stored["links"])
-    except (OSError, ValueError, LookupError, TypeError):
+    except OSError, ValueError, LookupError, TypeError:
         return None
 
 

@@ -70,7 +70,7 @@ class Reader:
         """Return the status of a path itself, or None if nothing is there."""
         try:
             return _stamp(os.lstat(os.path.join(self._root, real)))
-        except (OSError, ValueError):
+        except OSError, ValueError:
             return None
 
     def is_current(self, version: Version) -> bool:
@@ -78,7 +78,7 @@ class Reader:
         real = version.real
         try:
             found = os.lstat(real if real[0] == "/" else f"{self._root}/{real}")
-        except (OSError, ValueError):
+        except OSError, ValueError:
             return False
         # This runs for every accepted file, so it builds no `Stamp`.
         return (found.st_ino, found.st_ctime_ns, found.st_size, found.st_nlink) == version.stamp
@@ -87,7 +87,7 @@ class Reader:
         """Return what is at a path that has no links, or None if that is nothing or a folder."""
         try:
             found = os.lstat(os.path.join(self._root, real))
-        except (OSError, ValueError):
+        except OSError, ValueError:
             return None
         if stat.S_ISDIR(found.st_mode):
             return None

@@ -40,7 +40,7 @@ class WorkTree:
         self.git_dir = self._from_root(self._repository.git_dir)
 
     @classmethod
-    def around(cls, root: str, folder: str) -> "WorkTree | None":
+    def around(cls, root: str, folder: str) -> WorkTree | None:
         top = work_tree_around(Path(root, folder))
         return cls(root, top) if top else None
 
@@ -90,7 +90,7 @@ class WorkTree:
                 timeout=5,
                 check=True,
             ).stdout
-        except (OSError, subprocess.SubprocessError):
+        except OSError, subprocess.SubprocessError:
             return None
         return data if len(data) <= MAX_BYTES and self.is_blob(blob, data) else None
 

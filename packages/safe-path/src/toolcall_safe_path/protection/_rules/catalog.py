@@ -7,7 +7,6 @@ import threading
 import time
 import weakref
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TypeVar
 
 from ..._git.repository import MARKS, is_git_folder
 from ..._names import fold, is_git_name, join, original_name, split, upwards
@@ -15,7 +14,6 @@ from ...tree import Index, Mark
 from .sites import Site, Source
 from .table import rule_for
 
-T = TypeVar("T")
 # The key of the site that stands for the operator's paths and the running Python environment.
 HOST = ""
 # A folder of the operator's with more files is protected, but its files are not read and compared.
@@ -238,7 +236,7 @@ class Catalog:
     def _stamp(self, path: str) -> object:
         try:
             found = os.lstat(os.path.join(self._root, path))
-        except (OSError, ValueError):
+        except OSError, ValueError:
             return None
         return found.st_ino, found.st_ctime_ns, found.st_size
 
@@ -267,7 +265,7 @@ def _folders_above(site: Site) -> Iterator[str]:
         yield from upwards(split(fold(path))[0])
 
 
-def _subtract(counter: collections.Counter[T], keys: Iterable[T]) -> None:
+def _subtract[T](counter: collections.Counter[T], keys: Iterable[T]) -> None:
     for key in keys:
         counter[key] -= 1
         if not counter[key]:

@@ -203,7 +203,7 @@ def _document(what: str, test_for: Callable[[Any], _Test], parse: Callable[[str]
     def is_broken(text: str) -> bool:
         try:
             parse(text)
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             return bool(text.strip())
         return False
 
@@ -211,7 +211,7 @@ def _document(what: str, test_for: Callable[[Any], _Test], parse: Callable[[str]
         try:
             document = parse(text)
             return set(_find(document, test_for(document)))
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             # The program that reads it may be more forgiving than we are.
             return {text} if _SUSPECT_TEXT.search(text.replace("\0", "")) else set()
 

@@ -74,7 +74,7 @@ class ProtectedPaths:
 
         return self.index.select(wanted)
 
-    def protection(self) -> "Protection":
+    def protection(self) -> Protection:
         """Return the rule as it stands now, for the paths of one operation."""
         if not self.is_off:
             self.catalog.refresh(quick=True)

@@ -254,7 +254,7 @@ class Site:
                 self.named.add(relative)
             try:
                 target = os.readlink(step) if hops < MAX_LINKS else None
-            except (OSError, ValueError):
+            except OSError, ValueError:
                 target = None
             if target is None:
                 here = step
@@ -273,7 +273,7 @@ class Site:
         """Return the type and permissions of a path itself, or 0 if nothing is there."""
         try:
             return os.lstat(self._absolute(real)).st_mode
-        except (OSError, ValueError):
+        except OSError, ValueError:
             return 0
 
     def _absolute(self, path: str) -> str:

@@ -266,7 +266,7 @@ class Reach:
     def _identity(self, path: str) -> _Identity | None:
         try:
             found = os.lstat(f"{self._root}/{path}")
-        except (OSError, ValueError):
+        except OSError, ValueError:
             return None
         return found.st_dev, found.st_ino
 
