@@ -105,7 +105,7 @@ def test_the_readmes_agent_stops_for_any_reason_but_a_call(tmp_path, reason):
 
 def test_the_docs_link_to_files_and_name_tests_that_exist():
     patterns = ["README.md", ".github/*.md", "packages/*/README.md", "tools/*/README.md"]
-    sources = [*REPOSITORY.glob("packages/*/tests/*.py"), *REPOSITORY.glob("tools/tests/*.py")]
+    sources = [*REPOSITORY.glob("packages/*/tests/**/*.py"), *REPOSITORY.glob("tools/test*/*.py")]
     tests = {name for path in sources for name in re.findall(r"def (test_\w+)", path.read_text())}
     for page in (page for pattern in patterns for page in REPOSITORY.glob(pattern)):
         text = re.sub(r"(?ms)^```.*?^```", "", page.read_text())
