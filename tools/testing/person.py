@@ -16,6 +16,8 @@ _SETTINGS = (
     "protocol.file.allow=always",
     "maintenance.auto=false",  # It would go on writing after git has returned.
 )
+# Not /dev/null itself, which git as root would replace with a file when it saves a setting.
+NO_GIT_SETTINGS = {"GIT_CONFIG_GLOBAL": f"{os.devnull}/none", "GIT_CONFIG_NOSYSTEM": "1"}
 _GIT = ("git", *(word for setting in _SETTINGS for word in ("-c", setting)))
 
 
@@ -66,7 +68,7 @@ class Person:
         self.root = Path(root)
 
     def git(self, *args, cwd="."):
-        env = {**os.environ, "GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_SYSTEM": os.devnull}
+        env = {**os.environ, **NO_GIT_SETTINGS}
         command = [*_GIT, *map(str, args)]
         done = subprocess.run(
             command, cwd=self.root / cwd, env=env, capture_output=True, text=True, check=False

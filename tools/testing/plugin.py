@@ -48,10 +48,12 @@ def pytest_runtest_setup(item):
 
 @pytest.fixture(scope="session", autouse=True)
 def private_state(tmp_path_factory):
-    """Keep tests away from the contributor's state, caches and Docker engine."""
+    """Keep tests away from the contributor's state, caches, git settings and Docker engine."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("DOCKER_HOST", f"unix:///tmp/no-engine-{uuid.uuid4().hex}.sock")
-        patch.delenv("DOCKER_CONTEXT", raising=False)
+        # With GIT_CONFIG_GLOBAL, a test's own home folder would not keep git from that file.
+        for name in ("DOCKER_CONTEXT", "GIT_CONFIG_GLOBAL"):
+            patch.delenv(name, raising=False)
         for name in ("XDG_STATE_HOME", "XDG_CACHE_HOME"):
             patch.setenv(name, str(tmp_path_factory.mktemp(name.lower())))
         yield

@@ -9,6 +9,7 @@ import zipfile
 import pytest
 
 from testing.composer import offline
+from testing.person import NO_GIT_SETTINGS
 from toolcall_spi.testing import check_tool
 
 pytestmark = pytest.mark.needs("composer")
@@ -230,7 +231,7 @@ def test_clear_cache_empties_our_cache_whatever_the_project_says(shop):
 def test_a_package_is_cloned_into_a_git_project_that_stays_clean(shop, tmp_path):
     def git(folder, *arguments):
         identity = ["-c", "user.name=Test", "-c", "user.email=test@example.com"]
-        env = os.environ | {"GIT_CONFIG_GLOBAL": os.devnull}
+        env = os.environ | NO_GIT_SETTINGS
         return subprocess.check_output(["git", *identity, *arguments], cwd=folder, env=env)
 
     (source := tmp_path / "money").mkdir()

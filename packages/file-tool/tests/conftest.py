@@ -80,7 +80,7 @@ class Shop:
         return [(match["path"], match["line"], match["text"]) for match in matches]
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def new_shop(tmp_path_factory):
     def new_shop():
         path = tmp_path_factory.mktemp("case") / "shop"
@@ -89,7 +89,7 @@ def new_shop(tmp_path_factory):
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CONFIG_HOME", str(tmp_path_factory.mktemp("config")))
-        patch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
+        patch.setenv("HOME", str(tmp_path_factory.mktemp("home")))
         yield new_shop
 
 

@@ -207,7 +207,9 @@ class _Connection:
         if not file.exists():
             file.touch(0o600)
         self._inode, self._process = file.stat().st_ino, os.getpid()
-        self.database = sqlite3.connect(file, 30, isolation_level=None, check_same_thread=False)
+        self.database = sqlite3.connect(
+            file, timeout=30, isolation_level=None, check_same_thread=False
+        )
         self.close = weakref.finalize(self, _close, self.database, self._process)
         try:
             self._prepare()
