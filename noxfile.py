@@ -47,6 +47,15 @@ def tests(session):
 
 
 @nox.session
+def quick(session):
+    """Run the packages' fast tests, for use between edits. Arguments after -- go to pytest."""
+    session.install(*EDITABLE, *group("test"))
+    chosen = ["-m", "not (engine or needs or faults or hypothesis)", "-k", "not readme"]
+    places = [f"{package}/tests" for package in PACKAGES if package.name != "cli"]
+    session.run("pytest", "--numprocesses=auto", *chosen, *(session.posargs or places))
+
+
+@nox.session
 def real(session):
     """Work in public projects over MCP, beside a simulated person. Needs the internet."""
     session.install(*map(str, PACKAGES), *group("test"))
