@@ -183,6 +183,12 @@ def test_nodes_misleading_error_for_a_new_folder_is_explained(sh):
     )
 
 
+def test_a_refusal_that_names_no_path_is_explained(sh):
+    said = "echo The application path is not writable, please check folder permissions"
+    assert "$TMPDIR" in notes(sh(f"{said}; false"))
+    assert "notes" not in sh(said)
+
+
 def test_a_path_outside_names_the_setting_and_the_setting_opens_it(make_box, root):
     shared = write(root.parent / "shared/lib.js", "shared")
     for path in (shared, "../shared/lib.js"):

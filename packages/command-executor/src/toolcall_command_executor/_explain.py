@@ -23,6 +23,11 @@ GIT_IS_ABOVE = (
 )
 NO_ENGINE = "The sandbox cannot reach a container engine, since that would open the whole machine."
 
+_ONLY_THE_PROJECT = (
+    "The sandbox allows writing only in the project, ~ and $TMPDIR. If a scaffolder refuses the "
+    "project's own folder, let it make a new one in $TMPDIR, and move the files here."
+)
+
 _MAX_NOTES = 3
 _SEARCHED = 20_000  # Characters at each end of the output.
 _REFUSED = re.compile(
@@ -40,6 +45,8 @@ _MISSING_TOOL = re.compile(
     r"|EUNSUPPORTEDPROTOCOL|doesn't seem to be part of the project|workspace not found",
     re.IGNORECASE,
 )
+# A program that checks before it writes may name no path. create-next-app checks the root's parent.
+_NOT_WRITABLE = re.compile(r"\b(?:path|folder|directory) is not write?able", re.IGNORECASE)
 _ENGINE = re.compile(r"connect to the docker (?:daemon|API)|docker is not running", re.IGNORECASE)
 _GIT_WRITE = re.compile(
     r"unable to create temporary file|could not lock config file|cannot lock ref|cannot update the"
@@ -82,6 +89,8 @@ class Surroundings:
                 if _ENGINE.search(output)
                 else around or [*self._hidden_paths(output)][:1]
             )
+            if not notes and self.access.root_writable and _NOT_WRITABLE.search(output):
+                notes.append(_ONLY_THE_PROJECT)
         return [*dict.fromkeys(notes)][:_MAX_NOTES]
 
     def _refusals(self, line: str) -> Iterator[str]:
