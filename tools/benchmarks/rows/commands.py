@@ -77,7 +77,7 @@ def rows(work):
             return output([*srt, *echo])
 
     contenders["srt"] = with_srt
-    yield Row("Start a confined command", contenders, targets={"srt": 20})
+    yield Row("Start a confined command", contenders, targets={"srt": 2})
 
 
 def install_srt(folder, allowed=()):

@@ -124,5 +124,5 @@ def rows(work):
         yield Row(
             f"Fresh process to first read, {name}",
             {OURS: read(build), **peers},
-            {"importing LangChain's tools": 5} if name == "one tool" else {},
+            {"importing LangChain's tools": 2} if name == "one tool" else {},
         )

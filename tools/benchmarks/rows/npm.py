@@ -4,6 +4,7 @@ import functools
 import os
 import shutil
 import subprocess
+from urllib.parse import urlsplit
 
 from harness import OURS, Row
 
@@ -14,6 +15,11 @@ COMMANDS = {
     "ls": "npm ls, 50 packages",
     "ci --prefer-offline": "npm ci, 50 packages",
 }
+
+
+def allowing(registry):
+    """Return settings that let programs reach a registry that only the project names."""
+    return {"project": {"allow_network": [urlsplit(registry.url).netloc]}}
 
 
 def rows(work):
@@ -28,7 +34,7 @@ def rows(work):
         ours = project(work / "ours", files, dependencies=dict.fromkeys(names, "*"))
         subprocess.run(["git", "init", "-q", ours], check=True)
         theirs = shutil.copytree(ours, work / "theirs")
-        box = Toolbox.for_project(ours, only=["npm_tool"])
+        box = Toolbox.for_project(ours, allowing(registry), only=["npm_tool"])
         env = os.environ | {"npm_config_cache": str(work / "cache")}
 
         def confined(command):

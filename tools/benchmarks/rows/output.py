@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from unittest import mock
 
 from harness import OURS, Row
+from rows.npm import allowing
 
 from docker_engine import IMAGE, engine_for_tests
 from testing.npm import Registry, project
@@ -52,10 +53,10 @@ def strings(value):
         yield str(value)
 
 
-def session(ours, tool, steps, env):
+def session(ours, tool, steps, env, config=None):
     """Run each (command line, arguments) bare in a copy of the project, and through the tool."""
     theirs = shutil.copytree(ours, ours.with_name(f"bare-{ours.name}"))
-    box = Toolbox.for_project(ours, only=[tool])
+    box = Toolbox.for_project(ours, config, only=[tool])
     for line, arguments in steps:
         done = subprocess.run(
             line.split(),
@@ -101,7 +102,8 @@ def npm(work):
         )
         commands = "ci, install, ci, run build, test, run lint, i absent, i plugin, i native"
         steps = [(f"npm {command}", {"command": command}) for command in commands.split(", ")]
-        return [*session(root, "npm_tool", steps, {"npm_config_cache": str(work / "npm-cache")})]
+        env = {"npm_config_cache": str(work / "npm-cache")}
+        return [*session(root, "npm_tool", steps, env, allowing(registry))]
 
 
 def composer(work):
