@@ -109,8 +109,8 @@ class Walk:
                 if folder.error:
                     self.left_out.add(explain(folder.error)[0], prefix, "")
                     continue
-                if ignore:
-                    self._pass_over("ignored", prefix, ignore.prune(folder))
+                if ignore and (ignored := ignore.prune(folder)):
+                    self._pass_over("ignored", prefix, ignored)
                 if ".git" in folder.folders:
                     folder.folders.remove(".git")
                 if skips_generated and folder.folders:

@@ -12,7 +12,7 @@ _FIRST_LOOK_SECONDS = 0.02
 _IDLE_SECONDS = 0.25
 _TICK_SECONDS = 0.05
 # After a look, the thread rests for this many times the processor time that it took.
-_REST = 120
+_REST = 200
 # A burst of changes must not keep the thread away for long. But where folders are polled, each look
 # is costly although nothing has changed.
 _MAX_REST_SECONDS = 2.0
