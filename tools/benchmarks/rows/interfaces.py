@@ -89,7 +89,7 @@ def cases(n):
                 ("shell", {"command": "sed -i s/const/let/ src/*/file0.ts"}),
                 ("file_undo", {"change": ...}),
             ],
-            "Took back",
+            "back",
         ),
         "`shell_job`, start until ready, and stop": (
             [

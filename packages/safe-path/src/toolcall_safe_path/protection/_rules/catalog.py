@@ -113,10 +113,6 @@ class Catalog:
                 return None
             return readings[min(readings, key=lambda site: (bool(rule_for(split(site)[1])), site))]
 
-    def source_keys(self) -> list[str]:
-        with self.lock:
-            return [*self._sources]
-
     def _start(self) -> None:
         mark = self._index.mark()
         for path in self._listed[:]:
