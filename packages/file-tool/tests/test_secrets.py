@@ -1,6 +1,8 @@
 """File tools show and change files that hold secrets, and give none away."""
 
+import base64
 import codecs
+import random
 
 import pytest
 
@@ -111,3 +113,14 @@ def test_a_key_file_stays_closed(shop):
     assert shop.read("deploy.pem")["status"] != "ok"
     assert shop.edit("deploy.pem", "closed", "x")["status"] != "ok"
     assert shop.found("closed") == []
+
+
+def test_a_page_that_starts_inside_a_key_far_into_a_file_is_masked(shop):
+    body = [base64.b64encode(random.Random(n).randbytes(48)).decode() for n in range(50)]
+    key = ["-----BEGIN PRIVATE KEY-----", *body, "-----END PRIVATE KEY-----"]
+    # A file is read in blocks of 256 KiB, and this key spans the end of the third.
+    filler = ["log line number"] * (3 * 2**18 // 16 - 100)
+    shop.put("app.log", "\n".join([*filler, *key, "the end"]))
+    for inside in (1, 25, 40, 50):
+        page = shop.read("app.log", offset=len(filler) + 1 + inside)["content"]
+        assert page.split("\n") == [MASK] * (51 - inside) + [key[-1], "the end"]

@@ -94,7 +94,8 @@ class _Reader:
             with root.open(path) as file:
                 if self._is_image(file.read(_images.HEAD_BYTES)):
                     return self._image(root, path)
-                mask = functools.partial(self._secrets.mask_chunks, path)
+                skipped = (args.offset or 1) - 1
+                mask = functools.partial(self._secrets.mask_chunks, path, skipped_lines=skipped)
                 return self._page(file, args, mask, context)
         try:
             data = root.read(path, self._settings.max_file_size_bytes)

@@ -141,8 +141,14 @@ class SecretKeeper:
         """Return any version of a file as the model may see it. Each line keeps its number."""
         return masked(text, self._spans(self._treatment(path), text))
 
-    def mask_chunks(self, path: StrPath, chunks: Iterable[str]) -> Iterator[str]:
-        """Do as `mask` does, in bounded memory. No chunk is empty."""
+    def mask_chunks(
+        self, path: StrPath, chunks: Iterable[str], *, skipped_lines: int = 0
+    ) -> Iterator[str]:
+        """Do as `mask` does, in bounded memory. No chunk is empty.
+
+        The first `skipped_lines` lines may come back blank or only partly masked, which saves
+        searching them. The caller must not show those.
+        """
         treatment, rest = self._treatment(path), iter(chunks)
         start = ""
         if treatment not in ("ordinary", "lifted"):
@@ -155,6 +161,8 @@ class SecretKeeper:
                 yield from filter(None, [self.mask(path, start)])
                 return
         stream = Stream(functools.partial(self._spans, treatment), self._sources.matcher().longest)
+        if treatment == "ordinary":
+            rest = stream.blanked(rest, skipped_lines)
         yield from filter(None, map(stream.feed, itertools.chain([start], rest)))
         yield from filter(None, [stream.finish()])
 

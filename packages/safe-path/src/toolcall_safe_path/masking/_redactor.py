@@ -138,6 +138,22 @@ class Stream:
         """Return the rest, masked."""
         return self._release(len(self._held))
 
+    def blanked(self, pieces: Iterator[str], lines: int) -> Iterator[str]:
+        """Yield the pieces, with only the line ends of what lies well before that many lines end.
+
+        What follows those lines is masked as it would be with all of the text.
+        """
+        held, needed = "", 2 * self._reach
+        for piece in pieces:
+            held += piece
+            lines -= piece.count("\n")
+            if lines <= 0:
+                break
+            yield "\n" * held[:-needed].count("\n")
+            held = held[-needed:]
+        yield held
+        yield from pieces
+
     def _release(self, length: int) -> str:
         text, start = self._given + self._held, len(self._given)
         spans, end = self._find(text), start + length
