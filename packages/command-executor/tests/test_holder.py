@@ -9,6 +9,7 @@ import subprocess
 import sys
 import threading
 import time
+from pathlib import Path
 
 import psutil
 import pytest
@@ -17,7 +18,7 @@ from testing.network import has_lan, is_listening, lan, looked_up, web  # noqa: 
 from testing.person import eventually
 from testing.plugin import fault_rounds
 from toolcall_command_executor import Command, CommandError, Executor, SandboxPolicy
-from toolcall_command_executor._sandbox import linux
+from toolcall_command_executor._sandbox import holder, linux
 
 pytestmark = [
     pytest.mark.skipif(sys.platform != "linux", reason="only Linux has a holder"),
@@ -215,3 +216,12 @@ def test_many_connections_leave_no_thread_or_descriptor(confined_by, web):  # no
     assert outcome.stdout == "hello" * count
     eventually(lambda: threading.active_count() <= threads)
     eventually(lambda: len(os.listdir("/dev/fd")) <= descriptors)
+
+
+def test_the_holder_loads_no_module_once_it_serves():
+    """A later import would be looked up in a sandbox, where project code can have put one."""
+    script = "from holder_process import server; server._end_imports(); import colorsys"
+    folder = Path(holder.__file__).parent
+    argv = [sys.executable, "-I", "-S", "-c", f"import sys; sys.path.append(sys.argv[1]); {script}"]
+    done = subprocess.run([*argv, folder], capture_output=True, text=True, check=False)
+    assert "No module named 'colorsys'" in done.stderr

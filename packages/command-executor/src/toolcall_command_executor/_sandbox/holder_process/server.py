@@ -12,6 +12,7 @@ import os
 import select
 import signal
 import socket
+import sys
 import time
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
@@ -252,7 +253,20 @@ def _is_running_child(pid: int | None) -> bool:
         return False
 
 
+def _end_imports() -> None:
+    """Let no module be loaded from now on.
+
+    Children enter a sandbox's file system with our rights. There the path of Python's library
+    leads nowhere, or into a private home folder that project code has written to.
+    """
+    # Python 3.15 imports `inspect` only when this is first done.
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(contextlib.nullcontext())
+    sys.meta_path.clear()
+
+
 def main(host: int) -> NoReturn:
     """Serve the host, whose control line is standard input."""
+    _end_imports()
     _Server(socket.socket(fileno=0), host).serve()
     os._exit(0)
