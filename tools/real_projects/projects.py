@@ -61,7 +61,7 @@ PROJECTS = {
         install="yarn install",
         test="yarn vitest --run test/compose.spec.ts",
         bug=("src/compose.ts", "a(b(...args))", "b(a(...args))"),
-        upgrade="yarn add --dev is-number@7.0.0",
+        upgrade="yarn up prettier@3.10.3",
         reformat="yarn prettier --write --tab-width 8 src test",
         left_out=("website", "examples"),
     ),

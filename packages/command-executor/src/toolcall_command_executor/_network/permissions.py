@@ -14,6 +14,8 @@ DOWNLOAD_HOSTS = (
     # Composer, and what Yarn's lock files and pip's index point to.
     *("packagist.org", "repo.packagist.org", "getcomposer.org"),
     *("registry.yarnpkg.com", "repo.yarnpkg.com", "files.pythonhosted.org"),
+    # `yarn add` asks here whether a package has types, and can crash if it gets no answer.
+    "ofcncog2cu-dsn.algolia.net",
     # Packages and binaries that are kept on GitHub.
     *("github.com", "api.github.com", "codeload.github.com", "raw.githubusercontent.com"),
     *("objects.githubusercontent.com", "release-assets.githubusercontent.com"),
