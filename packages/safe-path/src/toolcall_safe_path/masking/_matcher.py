@@ -39,11 +39,13 @@ class Matcher:
 
     def __init__(self, findings: Findings, *, shapes: bool) -> None:
         self.values = sorted({form for value in findings.everywhere() for form in spellings(value)})
-        self._passwords = findings.weak | {v for _, v in findings.pairs if not is_words(v)}
+        passwords = findings.weak | {v for _, v in findings.pairs if not is_words(v)}
         weak_pairs = [(key, value) for key in _PASSWORD_KEYS for value in findings.weak]
         for_all: list[tuple[str, Rule]] = [(piece, _itself) for piece in _pieces(self.values)]
         for_all += _pair_rules(_beside_key, [*findings.pairs, *weak_pairs])
-        for_all += [("://", self._known_url_password)]
+        # No rule may refer to this object. The garbage collector cannot look inside the automaton,
+        # so it would never free such a cycle.
+        for_all += [("://", functools.partial(_known_url_password, passwords))]
         for_output = _pair_rules(_beside_key, findings.unproven)
         for_output += _pair_rules(_cut_short, findings.keyed)
         if shapes:
@@ -74,10 +76,11 @@ class Matcher:
                     for rule in for_output if is_output else for_files:
                         yield from rule(text, end - length, end)
 
-    def _known_url_password(self, text: str, start: int, end: int) -> Iterator[Span]:
-        for first, last in _shapes.url_password(text, start, end) if self._passwords else ():
-            if text[first:last] in self._passwords:
-                yield first, last
+
+def _known_url_password(passwords: set[str], text: str, start: int, end: int) -> Iterator[Span]:
+    for first, last in _shapes.url_password(text, start, end) if passwords else ():
+        if text[first:last] in passwords:
+            yield first, last
 
 
 def _pieces(values: Iterable[str]) -> set[str]:
