@@ -89,7 +89,7 @@ def cases(n):
                 ("shell", {"command": "sed -i s/const/let/ src/*/file0.ts"}),
                 ("file_undo", {"change": ...}),
             ],
-            "back",
+            "Took back" if n > 1 else "is back as it was",
         ),
         "`shell_job`, start until ready, and stop": (
             [
