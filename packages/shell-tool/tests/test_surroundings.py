@@ -190,8 +190,8 @@ def test_a_refusal_that_names_no_path_is_explained(sh):
 
 
 def test_a_path_outside_names_the_setting_and_the_setting_opens_it(make_box, root):
-    shared = write(root.parent / "shared/lib.js", "shared")
-    for path in (shared, "../shared/lib.js"):
+    shared = write(root.parent / "neighbour/lib.js", "shared")
+    for path in (shared, "../neighbour/lib.js"):
         assert "read_paths" in notes(run(make_box(), f"cat {path}"))
     box = make_box(project={"read_paths": [str(shared.parent)]})
     assert run(box, f"cat {shared}")["stdout"] == "shared"
